@@ -1,0 +1,1 @@
+"""The compositional tasks of Chang et al."""

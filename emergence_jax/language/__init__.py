@@ -1,0 +1,1 @@
+"""The context-sensitive language of Lubana et al., as a task."""

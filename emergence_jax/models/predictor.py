@@ -1,0 +1,69 @@
+"""A network with its weights, as a task's evaluation sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+
+from emergence_jax.models.network import Network
+
+
+@dataclass(frozen=True)
+class Predictor:
+    network: Network
+    params: Any
+
+    def __call__(
+        self,
+        tokens: Int[Array, "B T"],
+        *,
+        last: int | None = None,
+        positions: Int[Array, "B T"] | None = None,
+        segments: Int[Array, "B T"] | None = None,
+    ) -> Float[Array, "B S V"]:
+        """The logits of the next token at the `last` positions, or at all."""
+        return self._apply("__call__", tokens, last=last, positions=positions, segments=segments)
+
+    def generate(
+        self,
+        prompts: Int[Array, "B T"],
+        lengths: Int[Array, " B"],
+        key: PRNGKeyArray,
+        *,
+        temperature: float = 0.0,
+        end: int | None = None,
+    ) -> Int[Array, "B T"]:
+        """Keeps each row's first `lengths` tokens (one or more) and decodes the rest, with a cache.
+
+        Temperature 0 is greedy. Once a row has generated `end`, the rest of it is `end`.
+        """
+        rows, total = prompts.shape
+        Carry = tuple[Int[Array, ""], Int[Array, "B T"], Bool[Array, " B"], Any]
+
+        def unfinished(carry: Carry) -> Bool[Array, ""]:
+            t, _, ended, _ = carry
+            return (t < total) & ~ended.all()
+
+        def write_token(carry: Carry) -> Carry:
+            t, tokens, ended, cache = carry
+            logits, cache = self._apply("step", tokens[:, t - 1], t - 1, cache)
+            if temperature > 0:
+                drawn = jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
+            else:
+                drawn = logits.argmax(-1)
+            writes = (t >= lengths) & ~ended
+            tokens = tokens.at[:, t].set(jnp.where(writes, drawn, tokens[:, t]))
+            if end is not None:
+                ended |= writes & (drawn == end)
+            return t + 1, tokens, ended, cache
+
+        given = jnp.arange(total) < lengths[:, None]
+        tokens = jnp.where(given, prompts, end or 0).astype(jnp.int32)
+        start = (jnp.int32(1), tokens, jnp.zeros(rows, bool), self._apply("start", rows, total))
+        return jax.lax.while_loop(unfinished, write_token, start)[1]
+
+    def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        return self.network.apply({"params": self.params}, *args, method=method, **kwargs)

@@ -1,0 +1,110 @@
+"""Settings: frozen dataclasses whose fields say what they accept and whether they are traced.
+
+A *traced* setting does not change the compiled program, so members that differ in it train side
+by side. Inside that program it holds a JAX scalar. Every other setting is static.
+
+    @dataclass(frozen=True)
+    class Optimizer(Settings):
+        learning_rate: float = setting(1e-3, traced=True, above=0)
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting accepts, and what it affects."""
+
+    traced: bool = False
+    affects_results: bool = True
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    choices: tuple[str, ...] = ()
+
+
+def setting(default: Any, **rule: Any) -> Any:
+    """Declares a field: an int, float, bool, str, a tuple of those, or one of them `| None`.
+
+    The keywords are those of `Rule`. Bounds apply to each element of a tuple.
+    """
+    return dataclasses.field(default=default, metadata={"rule": Rule(**rule)})
+
+
+def section(default: type, **kinds: type) -> Any:
+    """Declares a group of settings. A config picks among `kinds` with the group's key `kind`."""
+    return dataclasses.field(default_factory=default, metadata={"kinds": kinds})
+
+
+def rule_of(field: dataclasses.Field) -> Rule:
+    return field.metadata.get("rule", Rule())
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The base of every group of settings."""
+
+    def check(self) -> None:
+        """Raises `UsageError` if values that are each allowed do not fit together."""
+
+    def files(self) -> Mapping[str, str]:
+        """The content of each file that a setting names, by that setting's name.
+
+        Results depend on the content, so it stands for the path in a member's id.
+        """
+        return {}
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def leaves(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, Rule]]:
+    """Each setting's dotted path, value and rule."""
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if isinstance(value, Settings):
+            yield from leaves(value, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, value, rule_of(field)
+
+
+def traced_values(settings: Settings) -> dict[str, Any]:
+    return {path: v for path, v, rule in leaves(settings) if rule.traced and v is not None}
+
+
+def with_values(settings: S, values: Mapping[str, Any]) -> S:
+    """A copy with the settings at these dotted paths replaced."""
+    changes: dict[str, Any] = {}
+    for path, value in values.items():
+        name, _, rest = path.partition(".")
+        inner = changes.get(name, getattr(settings, name))
+        changes[name] = with_values(inner, {rest: value}) if rest else value
+    return dataclasses.replace(settings, **changes)
+
+
+def identity(settings: Settings) -> dict[str, Any]:
+    """All that can change results, as JSON.
+
+    Defaults are left out, so that adding a setting to the code changes no stored member's id.
+    A released default must therefore never change.
+    """
+    values: dict[str, Any] = {"kind": type(settings).__name__}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if isinstance(value, Settings):
+            values[field.name] = identity(value)
+        elif rule_of(field).affects_results and value != field.default:
+            values[field.name] = float(value) if type(value) is int else value  # 1 is 1.0
+    return values | dict(settings.files())
+
+
+def digest(value: Any) -> str:
+    """A short, stable name for a JSON value. It starts with a letter, so tables keep it as text."""
+    text = json.dumps(value, sort_keys=True)
+    return "m" + hashlib.sha256(text.encode()).hexdigest()[:13]

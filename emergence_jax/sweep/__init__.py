@@ -1,0 +1,1 @@
+"""Members into cohorts, cohorts onto devices, and results into a run folder."""

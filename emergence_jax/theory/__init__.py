@@ -1,0 +1,1 @@
+"""Percolation, k-coverage and fits, in NumPy and SciPy. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""One member: its settings, state, step and evaluation. Pure functions, no I/O."""
