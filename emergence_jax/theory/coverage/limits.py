@@ -1,0 +1,91 @@
+"""Index sets, and how large a problem may be."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from emergence_jax.errors import UsageError
+
+IndexSet = tuple[int, ...]
+
+MAX_K = 64
+MAX_LENGTH = 8  # of an input, when all its index sets are used
+MAX_VERTICES = 2**25  # token combinations over one block of positions
+MAX_EDGES = 2**30  # those combinations, summed over the index sets
+MAX_FRAGMENTS = 2**25  # training inputs times index sets
+MAX_PAIRS = 2**32  # pairs of training inputs with one context and one answer, over all index sets
+
+NARROW = (
+    "Narrow the index sets to a few short ones that do not overlap, such as --index-sets 1,2 3 "
+    "(in Python, index_sets=[(0, 1), (2,)])."
+)
+
+
+def resolve(index_sets: Sequence[Sequence[int]] | None, length: int) -> tuple[IndexSet, ...]:
+    """The given index sets, checked, or else all non-empty proper subsets of the positions."""
+    positions = range(length)
+    if length < 2:
+        raise UsageError("An input needs at least two tokens: one to swap, and one as context.")
+    if index_sets is None:
+        if length > MAX_LENGTH:
+            raise UsageError(
+                f"Inputs have {length} tokens, and the limit for trying every index set is "
+                f"{MAX_LENGTH}. {NARROW}"
+            )
+        return tuple(s for n in range(1, length) for s in itertools.combinations(positions, n))
+    for index_set in index_sets:
+        if not set() < set(index_set) < set(positions):
+            raise UsageError(
+                f"The index set {tuple(index_set)} must hold some, but not all, of the positions "
+                f"0 to {length - 1}."
+            )
+    return tuple(dict.fromkeys(tuple(sorted(set(s))) for s in index_sets))
+
+
+def blocks(index_sets: Sequence[IndexSet]) -> list[IndexSet]:
+    """The groups of positions that overlapping index sets tie together.
+
+    Swaps in different blocks commute, so the substitution graph is the Cartesian product of one
+    small graph for each block, and only those are built.
+    """
+    found: list[set[int]] = []
+    for index_set in index_sets:
+        merged = set(index_set).union(*(b for b in found if b.intersection(index_set)))
+        found = [b for b in found if not b & merged] + [merged]
+    return [tuple(sorted(block)) for block in found]
+
+
+def check_size(sizes: Sequence[int], n_train: int, index_sets: Sequence[IndexSet]) -> None:
+    """Refuses a problem that would take more than some minutes or a few gigabytes."""
+    edges = 0
+    for block in blocks(index_sets):
+        vertices = math.prod(int(sizes[p]) for p in block)
+        check(vertices, MAX_VERTICES, "token combinations would be searched")
+        edges += vertices * sum(s[0] in block for s in index_sets)
+    check(edges, MAX_EDGES, "substitutions would be tried")
+    check(n_train * len(index_sets), MAX_FRAGMENTS, "training fragments would be compared")
+
+
+def check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise UsageError(f"{count:,} {what}, and the limit is {limit:,}. {NARROW}")
+
+
+def within_limit(
+    alphabet_sizes_per_position: Sequence[int],
+    n_train: int,
+    index_sets: Sequence[Sequence[int]] | None = None,
+) -> bool:
+    """Whether `k_coverage` accepts a problem of this size.
+
+    The limit on pairs depends on the data. It is estimated here, fourfold to be safe, for random
+    inputs whose answers spread over as many tokens as the largest alphabet has.
+    """
+    sizes = [int(size) for size in alphabet_sizes_per_position]
+    try:
+        sets = resolve(index_sets, len(sizes))
+        check_size(sizes, n_train, sets)
+    except UsageError:
+        return False
+    contexts = [math.prod(n for p, n in enumerate(sizes) if p not in s) for s in sets]
+    return sum(4 * int(n_train) ** 2 // (2 * c * max(sizes)) for c in contexts) <= MAX_PAIRS
