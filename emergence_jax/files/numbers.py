@@ -1,0 +1,25 @@
+"""Numbers as spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,' ’_])\d{3}(\1\d{3})*(\.\d*)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def is_number(text: str) -> bool:
+    return _PLAIN.fullmatch(text) is not None
+
+
+def parse_number(text: str, decimal: str = ".") -> float | None:
+    """The finite number that the text spells with this decimal mark, or None."""
+    if not text.isascii():  # wide digits and narrow spaces, but not 10² as 102
+        text = "".join(c if c in "⁰¹²³⁴⁵⁶⁷⁸⁹" else unicodedata.normalize("NFKC", c) for c in text)
+        text = text.replace("−", "-")
+    if decimal == ",":
+        text = text.translate(_SWAP_MARKS)
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return float(text) if is_number(text) and math.isfinite(float(text)) else None
