@@ -25,7 +25,7 @@ class Predictor:
         segments: Int[Array, "B T"] | None = None,
     ) -> Float[Array, "B S V"]:
         """The logits of the next token at the `last` positions, or at all."""
-        return self._apply("__call__", tokens, last=last, positions=positions, segments=segments)
+        return self.apply("__call__", tokens, last=last, positions=positions, segments=segments)
 
     def generate(
         self,
@@ -49,7 +49,7 @@ class Predictor:
 
         def write_token(carry: Carry) -> Carry:
             t, tokens, ended, cache = carry
-            logits, cache = self._apply("step", tokens[:, t - 1], t - 1, cache)
+            logits, cache = self.apply("step", tokens[:, t - 1], t - 1, cache)
             if temperature > 0:
                 drawn = jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
             else:
@@ -62,8 +62,9 @@ class Predictor:
 
         given = jnp.arange(total) < lengths[:, None]
         tokens = jnp.where(given, prompts, end or 0).astype(jnp.int32)
-        start = (jnp.int32(1), tokens, jnp.zeros(rows, bool), self._apply("start", rows, total))
+        start = (jnp.int32(1), tokens, jnp.zeros(rows, bool), self.apply("start", rows, total))
         return jax.lax.while_loop(unfinished, write_token, start)[1]
 
-    def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        """Calls any method of the network, such as `residuals`."""
         return self.network.apply({"params": self.params}, *args, method=method, **kwargs)

@@ -1,0 +1,153 @@
+"""What all models share: embeddings, a stack of blocks on a residual stream, and the unembedding.
+
+Shapes: B rows, T positions, S scored positions, D width, V vocabulary, L layers.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Float, Int
+
+from emergence_jax.settings import Settings, setting
+
+# Up to this many rows, a product with one-hot rows beats a gather, whose gradient is a scatter.
+_ONE_HOT_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Architecture(Settings, ABC):
+    """A kind of model: its settings, and the block that it stacks."""
+
+    layers: int = setting(2, at_least=1)
+    width: int = setting(48, at_least=1)
+    bias: bool = setting(True)
+    tied_embeddings: bool = setting(True)
+    learned_positions: bool = setting(True)
+    dropout: float = setting(0.0, at_least=0, below=1)
+    init_std: float = setting(0.02, above=0)
+
+    @abstractmethod
+    def block(self, name: str, dtype: DTypeLike) -> nn.Module:
+        """One causal layer, which computes in `dtype` on a float32 residual stream.
+
+        `block(x[B, T, D], segments[B, T] | None, last, train)` gives the stream at the `last`
+        positions. To decode, `block.start(rows, total)` gives an empty cache, and
+        `block.step(x[B, D], position, cache)` the stream at one position and the next cache.
+        """
+
+    def norm(self, name: str) -> nn.Module:
+        return nn.LayerNorm(epsilon=1e-5, use_bias=self.bias, name=name)
+
+
+class Network(nn.Module):
+    architecture: Architecture
+    vocab_size: int
+    max_length: int
+    dtype: DTypeLike = jnp.float32
+    remat: bool = False
+
+    def setup(self) -> None:
+        a = self.architecture
+        normal = nn.initializers.normal(a.init_std)
+        self.embedding = self.param("embedding", normal, (self.vocab_size, a.width))
+        if a.learned_positions:
+            self.position = self.param("position", normal, (self.max_length, a.width))
+        self.unembedding = (
+            self.embedding
+            if a.tied_embeddings
+            else self.param("unembedding", normal, (self.vocab_size, a.width))
+        )
+        self.blocks = [a.block(f"block_{i}", self.dtype) for i in range(a.layers)]
+        self.final_norm = a.norm("final_norm")
+        self.dropout = nn.Dropout(a.dropout)
+
+    def __call__(
+        self,
+        tokens: Int[Array, "B T"],
+        *,
+        last: int | None = None,
+        positions: Int[Array, "B T"] | None = None,
+        segments: Int[Array, "B T"] | None = None,
+    ) -> Float[Array, "B S V"]:
+        """The logits of the next token at the `last` positions, or at all."""
+        x = self._embed(tokens, positions)
+        return self.unembed(self._stack(x, segments, last, train=False))
+
+    def features(
+        self,
+        tokens: Int[Array, "B T"],
+        last: int,
+        positions: Int[Array, "B T"] | None,
+        segments: Int[Array, "B T"] | None,
+    ) -> tuple[Float[Array, "B S D"], Float[Array, "V D"]]:
+        """The two factors of the logits in training, so that the loss need not hold them all."""
+        x = self.dropout(self._embed(tokens, positions), deterministic=False)
+        x = self.final_norm(self._stack(x, segments, last, train=True))
+        return x.astype(self.dtype), self.unembedding.astype(self.dtype)
+
+    def unembed(self, x: Float[Array, "*N D"]) -> Float[Array, "*N V"]:
+        """The final norm and the unembedding. On an earlier layer this is the logit lens."""
+        x, table = self.final_norm(x).astype(self.dtype), self.unembedding.astype(self.dtype)
+        return jnp.matmul(x, table.T, preferred_element_type=jnp.float32)
+
+    def residuals(self, tokens: Int[Array, "B T"]) -> Float[Array, "L+1 B T D"]:
+        """The residual stream after the embedding and after each block."""
+        states = [self._embed(tokens, None)]
+        for block in self.blocks:
+            states.append(block(states[-1], None, tokens.shape[1], False))
+        return jnp.stack(states)
+
+    def finish(self, x: Float[Array, "B T D"], layer: int) -> Float[Array, "B T V"]:
+        """The logits that follow from `x` in the place of `residuals(tokens)[layer]`."""
+        return self.unembed(self._stack(x, None, None, train=False, first=layer))
+
+    def start(self, rows: int, total: int) -> list[Any]:
+        return [block.start(rows, total) for block in self.blocks]
+
+    def step(
+        self, token: Int[Array, " B"], position: Int[Array, ""], caches: list[Any]
+    ) -> tuple[Float[Array, "B V"], list[Any]]:
+        """Feeds one token to every row. Gives the logits of the next, and the next caches."""
+        x, caches = self._embed(token, position), list(caches)
+        for i, block in enumerate(self.blocks):
+            x, caches[i] = block.step(x, position, caches[i])
+        return self.unembed(x), caches
+
+    def _embed(
+        self, tokens: Int[Array, "*N"], positions: Int[Array, "*M"] | None
+    ) -> Float[Array, "*N D"]:
+        x = self._rows(self.embedding, tokens)
+        if not self.architecture.learned_positions:
+            return x
+        if positions is None:
+            return x + self.position[: tokens.shape[-1]]
+        return x + self._rows(self.position, positions)
+
+    def _rows(self, table: Float[Array, "V D"], index: Int[Array, "*N"]) -> Float[Array, "*N D"]:
+        if len(table) > _ONE_HOT_ROWS:
+            return table[index]
+        one_hot = jax.nn.one_hot(index, len(table), dtype=self.dtype)
+        return jnp.matmul(one_hot, table.astype(self.dtype), preferred_element_type=jnp.float32)
+
+    def _stack(
+        self,
+        x: Float[Array, "B T D"],
+        segments: Int[Array, "B T"] | None,
+        last: int | None,
+        train: bool,
+        first: int = 0,
+    ) -> Float[Array, "B S D"]:
+        def through(block: nn.Module, x: Float[Array, "B T D"]) -> Float[Array, "B S D"]:
+            # No later block reads the top block, so it skips the positions that are not scored.
+            on_top = block.name == self.blocks[-1].name
+            return block(x, segments, last if on_top and last else x.shape[1], train)
+
+        for block in self.blocks[first:]:
+            x = (nn.remat(through) if self.remat else through)(block, x)
+        return x

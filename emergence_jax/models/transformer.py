@@ -1,0 +1,107 @@
+"""A pre-norm decoder. Its defaults are GPT-2's; `bias=False, gelu="exact"` is nanoGPT."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Float, Int
+
+from emergence_jax.errors import UsageError
+from emergence_jax.models.attention import attend, attend_to_cache, attend_to_few
+from emergence_jax.models.network import Architecture
+from emergence_jax.settings import setting
+
+# Rows up to this length are computed position by position. The program grows with its square.
+SHORT_ROW = 4
+
+Cache = tuple[Float[Array, "B H T d"], Float[Array, "B H T d"]]
+
+
+@dataclass(frozen=True)
+class Transformer(Architecture):
+    heads: int = setting(4, at_least=1)
+    mlp_ratio: int = setting(4, at_least=1)
+    gelu: str = setting("tanh", choices=("tanh", "exact"))
+
+    def check(self) -> None:
+        if self.width % self.heads:
+            raise UsageError(
+                f"model.width ({self.width}) must be a multiple of model.heads ({self.heads})."
+            )
+
+    def block(self, name: str, dtype: DTypeLike) -> nn.Module:
+        return TransformerBlock(self, dtype, name=name)
+
+
+class TransformerBlock(nn.Module):
+    settings: Transformer
+    dtype: DTypeLike
+
+    def setup(self) -> None:
+        s = self.settings
+
+        def dense(features: int, std: float = s.init_std) -> nn.Dense:
+            init = nn.initializers.normal(std)
+            return nn.Dense(features, s.bias, self.dtype, kernel_init=init)
+
+        # 2·layers branches add to the stream, and its variance should not grow with them.
+        residual_std = s.init_std / (2 * s.layers) ** 0.5
+        self.attention_norm, self.mlp_norm = s.norm("attention_norm"), s.norm("mlp_norm")
+        self.query, self.key, self.value = dense(s.width), dense(s.width), dense(s.width)
+        self.out = dense(s.width, residual_std)
+        self.up, self.down = dense(s.mlp_ratio * s.width), dense(s.width, residual_std)
+        self.dropout = nn.Dropout(s.dropout)
+
+    def __call__(
+        self, x: Float[Array, "B T D"], segments: Int[Array, "B T"] | None, last: int, train: bool
+    ) -> Float[Array, "B S D"]:
+        if x.shape[1] <= SHORT_ROW and segments is None:
+            return self._by_position(x, last, train)
+        h = self.attention_norm(x)
+        q, k, v = self.query(h[:, -last:]), self.key(h), self.value(h)
+        dropout = partial(self.dropout, deterministic=not train)
+        mixed = attend(q, k, v, self.settings.heads, segments, dropout)
+        return self._write(x[:, -last:], mixed, train)
+
+    def start(self, rows: int, total: int) -> Cache:
+        s = self.settings
+        empty = jnp.zeros((rows, s.heads, total, s.width // s.heads), self.dtype)
+        return empty, empty
+
+    def step(
+        self, x: Float[Array, "B D"], position: Int[Array, ""], cache: Cache
+    ) -> tuple[Float[Array, "B D"], Cache]:
+        h = self.attention_norm(x)
+        by_head = (len(x), self.settings.heads, -1)
+        q, k, v = (layer(h).reshape(by_head) for layer in (self.query, self.key, self.value))
+        keys = jax.lax.dynamic_update_index_in_dim(cache[0], k, position, axis=2)
+        values = jax.lax.dynamic_update_index_in_dim(cache[1], v, position, axis=2)
+        mixed = attend_to_cache(q, keys, values, position).reshape(x.shape)
+        return self._write(x, mixed, train=False), (keys, values)
+
+    def _by_position(
+        self, x: Float[Array, "B T D"], last: int, train: bool
+    ) -> Float[Array, "B S D"]:
+        total = x.shape[1]
+        columns = jnp.split(x, total, axis=1)
+        h = [self.attention_norm(column) for column in columns]
+        k, v = [self.key(column) for column in h], [self.value(column) for column in h]
+        dropout = partial(self.dropout, deterministic=not train)
+        written = []
+        for t in range(total - last, total):
+            q, seen = self.query(h[t]), slice(t + 1)
+            mixed = attend_to_few(q, k[seen], v[seen], self.settings.heads, dropout)
+            written.append(self._write(columns[t], mixed, train))
+        return jnp.concatenate(written, axis=1)
+
+    def _write(
+        self, x: Float[Array, "*N D"], mixed: Float[Array, "*N D"], train: bool
+    ) -> Float[Array, "*N D"]:
+        """Adds what attention has mixed to the stream, and then the MLP's output."""
+        x += self.dropout(self.out(mixed), deterministic=not train)
+        hidden = nn.gelu(self.up(self.mlp_norm(x)), approximate=self.settings.gelu == "tanh")
+        return x + self.dropout(self.down(hidden), deterministic=not train)

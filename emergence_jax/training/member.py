@@ -1,0 +1,133 @@
+"""A member: one model with its seeds and settings, and its pure `init`, `step` and `evaluate`.
+
+Nothing here is batched or compiled. `sweep.program` does that, and while it traces these
+functions each traced setting of the member is a JAX scalar.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from emergence_jax.models.network import Architecture, Network
+from emergence_jax.models.predictor import Predictor
+from emergence_jax.settings import Settings, digest, identity, setting, with_values
+from emergence_jax.training.loss import cross_entropy
+from emergence_jax.training.optimizer import Optimizer
+from emergence_jax.training.schedule import Train
+from emergence_jax.training.task import Batch, Data, Metrics, Task
+
+MAX_SEED = 2**31 - 1
+_BATCHES, _EVALUATION, _WEIGHTS, _DROPOUT = range(4)  # Independent streams of one seed.
+
+
+@dataclass(frozen=True)
+class Member(Settings):
+    task: Task
+    model: Architecture
+    optimizer: Optimizer
+    train: Train
+    data_seed: int = setting(0, traced=True, at_least=0, at_most=MAX_SEED)
+    init_seed: int = setting(0, traced=True, at_least=0, at_most=MAX_SEED)
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of all that can change the member's results, and of nothing else."""
+        train, parts = self.train, {"settings": identity(self)}
+        if not self.optimizer.constant:
+            parts["budget"] = {"steps": train.steps}
+        if train.stop.metric or train.stop.patience_epochs:  # It can stop at evaluations only.
+            parts["stops"] = {"at": [train.eval_every, train.eval_growth, train.keep_steps]}
+        return digest(parts)
+
+    @cached_property
+    def network(self) -> Network:
+        task, precision = self.task, self.train.precision
+        dtype = jnp.bfloat16 if precision == "bfloat16" else jnp.float32
+        return Network(self.model, task.vocab_size, task.max_length, dtype, self.train.remat)
+
+    def tracing(self, values: Mapping[str, Array]) -> "Member":
+        """A copy whose traced settings are these scalars."""
+        copy = with_values(self, values)
+        vars(copy)["network"] = self.network  # Its shapes may depend on a traced setting.
+        return copy
+
+
+class State(NamedTuple):
+    params: Any
+    optimizer: optax.OptState
+    redraws: Int[Array, ""]  # Batches so far that overflowed their rows and were drawn again.
+
+
+def init(member: Member) -> State:
+    tokens = jnp.zeros((1, 1), jnp.int32)
+    params = member.network.init(_stream(member.init_seed, _WEIGHTS), tokens)["params"]
+    return State(params, member.optimizer.transformation(0.0).init(params), jnp.int32(0))
+
+
+def step(
+    member: Member, state: State, data: Data, number: Int[Array, ""], shard: Any = lambda b: b
+) -> tuple[State, Float[Array, ""]]:
+    """Makes update `number`, counted from 0. `shard` may spread a batch's rows over devices."""
+    batch = member.task.batch(data, batch_key(member.data_seed, number), member.train.batch_size)
+    redraws = state.redraws + (0 if batch.redraws is None else batch.redraws)
+    key = jax.random.fold_in(_stream(member.init_seed, _DROPOUT), number)
+    value, gradients = loss_and_gradients(member, state.params, batch, key, shard)
+    rate = member.optimizer.rate(number, jnp.asarray(member.train.steps))
+    updates, moments = member.optimizer.transformation(rate).update(
+        gradients, state.optimizer, state.params
+    )
+    return State(optax.apply_updates(state.params, updates), moments, redraws), value
+
+
+def evaluate(member: Member, state: State, data: Data) -> Metrics:
+    model = Predictor(member.network, state.params)
+    return member.task.evaluate(data, model, _stream(member.data_seed, _EVALUATION))
+
+
+def batch_key(data_seed: int | Int[Array, ""], number: int | Int[Array, ""]) -> PRNGKeyArray:
+    """The key of update `number`'s batch. With it, any batch can be drawn again at any time."""
+    return jax.random.fold_in(_stream(data_seed, _BATCHES), number)
+
+
+def loss_and_gradients(
+    member: Member, params: Any, batch: Batch, key: PRNGKeyArray, shard: Any = lambda b: b
+) -> tuple[Float[Array, ""], Any]:
+    """The weighted mean loss of a batch and its gradient, in `train.microbatches` passes."""
+    weights = jnp.ones(batch.targets.shape) if batch.weights is None else batch.weights
+    batch = batch._replace(weights=weights / weights.sum(), redraws=None)
+
+    @jax.value_and_grad
+    def loss(params: Any, part: Any, key: PRNGKeyArray) -> Float[Array, ""]:
+        part = shard(part)
+        inputs = part.tokens, part.targets.shape[1], part.positions, part.segments
+        features: Any = member.network.apply(
+            {"params": params}, *inputs, method="features", rngs={"dropout": key}
+        )
+        flat = features[0].reshape(-1, member.model.width)
+        return cross_entropy(flat, features[1], part.targets.ravel(), part.weights.ravel())
+
+    passes = member.train.microbatches
+    if passes == 1:
+        return loss(params, batch, key)
+
+    def split(rows: Array) -> Array:  # Padding rows have weight zero.
+        padded = jnp.pad(rows, ((0, -len(rows) % passes), (0, 0)))
+        return padded.reshape(passes, -1, rows.shape[1])
+
+    def accumulate(total: Any, part_and_key: tuple[Batch, PRNGKeyArray]) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, loss(params, *part_and_key)), None
+
+    zero = jnp.float32(0), jax.tree.map(jnp.zeros_like, params)
+    parts = jax.tree.map(split, batch), jax.random.split(key, passes)
+    return jax.lax.scan(accumulate, zero, parts)[0]
+
+
+def _stream(seed: int | Int[Array, ""], purpose: int) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), purpose)

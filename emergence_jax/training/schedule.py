@@ -1,0 +1,72 @@
+"""How long a member trains, when it is evaluated and saved, and when it stops early."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from emergence_jax.errors import UsageError
+from emergence_jax.settings import Settings, section, setting
+
+
+@dataclass(frozen=True)
+class Stop(Settings):
+    """A member has *reached* its target at the first evaluation where `metric` is at `target`.
+
+    With `patience_epochs`, it *gives up* that many epochs after `fit_metric` first was at
+    `target`. That is the rule of Chang et al. It needs the task to report the metric `epoch_size`.
+    """
+
+    metric: str | None = setting(None)
+    target: float = setting(0.99, traced=True)
+    patience_epochs: float | None = setting(None, above=0)
+    fit_metric: str = setting("train_accuracy")
+
+
+@dataclass(frozen=True)
+class Train(Settings):
+    # Not in a member's id by itself: `Member.id` adds it when the learning rate depends on it.
+    steps: int = setting(1000, traced=True, affects_results=False, at_least=1, at_most=2**31 - 1)
+    batch_size: int = setting(128, at_least=1)
+    eval_every: int = setting(100, affects_results=False, at_least=1)
+    # Above 1, evaluations thin out: each comes at least this many times later than the last.
+    eval_growth: float = setting(1.0, affects_results=False, at_least=1)
+    checkpoint_every: int = setting(1000, affects_results=False, at_least=1)
+    # The weights of these steps are kept for good, as are the last.
+    keep_steps: tuple[int, ...] = setting((), affects_results=False, at_least=0)
+    # "auto" becomes bfloat16 on an accelerator and float32 on a CPU, when the run is made.
+    precision: str = setting("auto", choices=("auto", "float32", "bfloat16"))
+    # Three ways to fit a large member. They change rounding and dropout's masks, nothing else.
+    microbatches: int = setting(1, affects_results=False, at_least=1)
+    remat: bool = setting(False, affects_results=False)
+    devices_per_member: int = setting(1, affects_results=False, at_least=1)
+    stop: Stop = section(Stop)
+
+    def check(self) -> None:
+        if self.microbatches > self.batch_size:
+            raise UsageError(
+                f"train.microbatches ({self.microbatches}) must not exceed train.batch_size "
+                f"({self.batch_size})."
+            )
+
+    def evaluation_steps(self) -> list[int]:
+        """Step 0, multiples of `eval_every`, the kept steps and the last step, in order."""
+        steps, at = {0, self.steps, *(s for s in self.keep_steps if s < self.steps)}, 0
+        while at < self.steps:
+            steps.add(at)
+            strides = math.ceil(at * self.eval_growth / self.eval_every)
+            at = max(at + self.eval_every, strides * self.eval_every)
+        return sorted(steps)
+
+
+def verdict(train: Train, history: Sequence[tuple[int, Mapping[str, float]]]) -> str:
+    """A member's status, given its metrics at each evaluation so far."""
+    (step, metrics), stop = history[-1], train.stop
+    if not math.isfinite(metrics.get("loss", 0.0)):
+        return "diverged"
+    if stop.metric is not None and metrics[stop.metric] >= stop.target:
+        return "reached"
+    if stop.patience_epochs is not None:
+        fitted = next((s for s, m in history if m[stop.fit_metric] >= stop.target), step)
+        if (step - fitted) * train.batch_size >= stop.patience_epochs * metrics["epoch_size"]:
+            return "gave-up"
+    return "done" if step >= train.steps else "running"
