@@ -40,7 +40,8 @@ def find_separator(text: str) -> tuple[str, str]:
         return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
     best = max(_SEPARATORS, key=regular_rows)
-    if regular_rows(best) < 2 <= regular_rows(" "):
+    first = next((line for line in sample if line.strip() and line[0] != "#"), "")
+    if regular_rows(best) < 2 <= regular_rows(" ") and " " in first.strip():
         return re.sub(r"(?m) +$", "", text), " "
     return text, best if regular_rows(best) else ","
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from emergence_jax.theory.coverage.limits import IndexSet
-from emergence_jax.theory.coverage.partitions import batches, first_of, group_ids, join
+from emergence_jax.theory.coverage.partitions import batches, first_of, group_ids, join, lookup
 
 if TYPE_CHECKING:
     from jaxtyping import Int, UInt64
@@ -71,7 +71,10 @@ class Evidence:
         return root
 
     def links(self, fragments: Int[np.ndarray, " A"], k: int) -> tuple[Pairs, Pairs, Pairs]:
-        """Each given fragment a, each other fragment b k-equivalent to it, and their strength."""
+        """Each given fragment a, each other fragment b k-equivalent to it, and their strength.
+
+        The fragments must be sorted and distinct.
+        """
         found = [np.zeros((3, 0), np.int64)]
         for a, b, strength in self._agreements(fragments):
             keep = np.flatnonzero((a != b) & (strength >= k))
@@ -79,6 +82,28 @@ class Evidence:
             found.append(np.stack([a[keep], b[keep], strength[keep]]))
         a, b, strength = np.concatenate(found, axis=1)
         return a, b, strength
+
+    def compare(self, fragments: Int[np.ndarray, " A"]) -> Iterator[tuple[Pairs, Pairs]]:
+        """Batches of counts of agreeing and of common contexts, for pairs that agree somewhere."""
+        for a, b, strength in self._agreements(fragments):
+            yield strength[a != b], self._n_common(a[a != b], b[a != b])
+
+    def witnesses(self, a: int, b: int) -> tuple[Pairs, Pairs]:
+        """The training inputs that show a and b in each of their common contexts."""
+        of_a, of_b = np.flatnonzero(self.fragment == a), np.flatnonzero(self.fragment == b)
+        _, i, j = np.intersect1d(self.context[of_a], self.context[of_b], return_indices=True)
+        return of_a[i], of_b[j]
+
+    def find(self, inputs: Int[np.ndarray, "M L"]) -> Int[np.ndarray, " M"]:
+        """The number of each input's fragment, or −1 if training never shows it."""
+        return lookup(self.fragments, inputs[:, self.index_set])
+
+    def swapped(
+        self, inputs: Int[np.ndarray, "M L"], fragments: Int[np.ndarray, " M"]
+    ) -> Int[np.ndarray, "M L"]:
+        result = inputs.copy()
+        result[:, self.index_set] = self.fragments[fragments]
+        return result
 
     def _agreements(self, fragments: Int[np.ndarray, " A"]) -> Iterator[tuple[Pairs, Pairs, Pairs]]:
         """Batches of pairs, with the number of contexts in which each gives the same answer."""

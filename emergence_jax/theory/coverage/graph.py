@@ -91,13 +91,15 @@ class SubstitutionGraph:
             )
         self.inputs, self.answers = np.stack(ranks)[:, self.rows].T, answers[self.rows]
 
-        limits.check_size(self.sizes, len(self.rows), self.index_sets)
+        limits.check_training(len(self.rows), self.index_sets)
         self.evidence: list[Evidence] = []
         for index_set in self.index_sets if len(self.rows) else ():
             state = partial(self._state, true_state, index_set) if true_state else None
             self.evidence.append(Evidence(index_set, self.inputs, self.answers, state))
             pairs = sum(evidence.n_pairs for evidence in self.evidence)
             limits.check(pairs, limits.MAX_PAIRS, "or more pairs of training inputs agree")
+            if pairs > limits.FEW_PAIRS:
+                limits.check_graph(self.sizes, self.index_sets)
 
     def coverage(self, test_inputs: Int[np.ndarray, "M L"]) -> Coverage:
         ranks, known = self.encode(test_inputs)
@@ -116,7 +118,7 @@ class SubstitutionGraph:
         Lowering k only adds edges. A spanning forest of each class of fragments connects the same
         inputs as all its links do, so each fragment is swapped at most once over all k.
         """
-        components = Components(self.sizes, self.index_sets)
+        components = Components(self._movable(), self.index_sets)
         for k in range(self.max_k, 0, -1):
             for evidence, classes in zip(self.evidence, self.classes, strict=True):
                 itself = np.arange(len(evidence.fragments))
@@ -144,6 +146,15 @@ class SubstitutionGraph:
             known &= alphabet[ranks[:, p]] == inputs[:, p]
         return ranks, known
 
+    def _movable(self) -> list[Bool[np.ndarray, " n"]]:
+        """For each position, which tokens stand in a fragment that has an equivalent."""
+        movable = [np.zeros(size, bool) for size in self.sizes]
+        for evidence, classes in zip(self.evidence, self.classes, strict=True):
+            linked = evidence.fragments[np.bincount(classes[0])[classes[0]] > 1]
+            for p, tokens in zip(evidence.index_set, linked.T, strict=True):
+                movable[p][tokens] = True
+        return movable
+
     def _state(
         self, true_state: TrueState, index_set: limits.IndexSet, ranks: Int[np.ndarray, "F I"]
     ) -> Int[np.ndarray, " F"]:
@@ -152,18 +163,26 @@ class SubstitutionGraph:
 
 
 class Components:
-    """The connected components of all inputs, kept for each block of positions apart."""
+    """The connected components of all inputs, kept for each block of positions apart.
 
-    def __init__(self, sizes: Sequence[int], index_sets: Sequence[limits.IndexSet]) -> None:
-        self._sizes = sizes
+    No swap changes a token that is not movable, so all of those share one slot in the graph. That
+    keeps it small when most words are rare.
+    """
+
+    def __init__(
+        self, movable: Sequence[Bool[np.ndarray, " n"]], index_sets: Sequence[limits.IndexSet]
+    ) -> None:
+        self._movable = movable
+        self._slots = [np.where(m, np.cumsum(m) - 1, m.sum()) for m in movable]
+        self._sizes = sizes = [int(slots.max()) + 1 for slots in self._slots]
+        limits.check_graph(sizes, index_sets)
         self._roots = {
             block: np.arange(math.prod(sizes[p] for p in block), dtype=np.int32)
             for block in limits.blocks(index_sets)
         }
-        self._strides = np.zeros(len(sizes), np.int64)  # 0 where no index set reaches
-        for block in self._roots:
-            for p in block:
-                self._strides[p] = math.prod(sizes[q] for q in block if q > p)
+        self._strides = {
+            p: math.prod(sizes[q] for q in block if q > p) for block in self._roots for p in block
+        }
 
     def substitute(
         self, index_set: limits.IndexSet, old: Int[np.ndarray, "P I"], new: Int[np.ndarray, "P I"]
@@ -175,18 +194,28 @@ class Components:
             if p not in index_set:
                 tokens = np.arange(self._sizes[p]) * self._strides[p]
                 contexts = np.add.outer(contexts, tokens).ravel()
-        strides = self._strides[list(index_set)]
+        ends = self._vertex(index_set, old), self._vertex(index_set, new)
         for batch in batches(np.full(len(old), len(contexts))):
-            u, v = (np.add.outer(f[batch] @ strides, contexts).ravel() for f in (old, new))
+            u, v = (np.add.outer(end[batch], contexts).ravel() for end in ends)
             join(self._roots[block], u, v)
 
     def of(self, inputs: Int[np.ndarray, "M L"]) -> Int[np.ndarray, " M"]:
         """Ids that are equal exactly for connected inputs. They hold within one call only."""
-        moved = [
-            root[sum(inputs[:, p] * self._strides[p] for p in block)]
-            for block, root in self._roots.items()
+        moved = [root[self._vertex(block, inputs[:, block])] for block, root in self._roots.items()]
+        fixed = [
+            np.where(movable[tokens], 0, tokens + 1)
+            for movable, tokens in zip(self._movable, inputs.T, strict=True)
+            if not movable.all()
         ]
-        return group_ids(*moved, *(inputs[:, p] for p in np.flatnonzero(self._strides == 0)))
+        return group_ids(*moved, *fixed)
+
+    def _vertex(
+        self, positions: limits.IndexSet, tokens: Int[np.ndarray, "M I"]
+    ) -> Int[np.ndarray, " M"]:
+        vertex = np.zeros(len(tokens), np.int64)
+        for p, column in zip(positions, tokens.T, strict=True):
+            vertex += (self._slots[p] * self._strides[p])[column]
+        return vertex
 
 
 def _vote(

@@ -14,6 +14,7 @@ MAX_VERTICES = 2**25  # token combinations over one block of positions
 MAX_EDGES = 2**30  # those combinations, summed over the index sets
 MAX_FRAGMENTS = 2**25  # training inputs times index sets
 MAX_PAIRS = 2**32  # pairs of training inputs with one context and one answer, over all index sets
+FEW_PAIRS = 2**22  # so few that linking them, to see which tokens matter, delays no refusal
 
 NARROW = (
     "Narrow the index sets to a few short ones that do not overlap, such as --index-sets 1,2 3 "
@@ -55,14 +56,17 @@ def blocks(index_sets: Sequence[IndexSet]) -> list[IndexSet]:
     return [tuple(sorted(block)) for block in found]
 
 
-def check_size(sizes: Sequence[int], n_train: int, index_sets: Sequence[IndexSet]) -> None:
-    """Refuses a problem that would take more than some minutes or a few gigabytes."""
+def check_graph(sizes: Sequence[int], index_sets: Sequence[IndexSet]) -> None:
+    """Refuses a graph that would take more than some minutes or a few gigabytes."""
     edges = 0
     for block in blocks(index_sets):
         vertices = math.prod(int(sizes[p]) for p in block)
         check(vertices, MAX_VERTICES, "token combinations would be searched")
         edges += vertices * sum(s[0] in block for s in index_sets)
     check(edges, MAX_EDGES, "substitutions would be tried")
+
+
+def check_training(n_train: int, index_sets: Sequence[IndexSet]) -> None:
     check(n_train * len(index_sets), MAX_FRAGMENTS, "training fragments would be compared")
 
 
@@ -72,19 +76,20 @@ def check(count: int, limit: int, what: str) -> None:
 
 
 def within_limit(
-    alphabet_sizes_per_position: Sequence[int],
+    alphabet_sizes: Sequence[int],
     n_train: int,
     index_sets: Sequence[Sequence[int]] | None = None,
 ) -> bool:
-    """Whether `k_coverage` accepts a problem of this size.
+    """Whether `k_coverage` accepts a problem with so many tokens at each position.
 
     The limit on pairs depends on the data. It is estimated here, fourfold to be safe, for random
     inputs whose answers spread over as many tokens as the largest alphabet has.
     """
-    sizes = [int(size) for size in alphabet_sizes_per_position]
+    sizes = [int(size) for size in alphabet_sizes]
     try:
         sets = resolve(index_sets, len(sizes))
-        check_size(sizes, n_train, sets)
+        check_graph(sizes, sets)
+        check_training(n_train, sets)
     except UsageError:
         return False
     contexts = [math.prod(n for p, n in enumerate(sizes) if p not in s) for s in sets]

@@ -39,6 +39,23 @@ def first_of(ids: Int[np.ndarray, " N"]) -> Int[np.ndarray, " G"]:
     return first
 
 
+def lookup(table: Int[np.ndarray, "T L"], rows: Int[np.ndarray, "N L"]) -> Int[np.ndarray, " N"]:
+    """The first place of each row in the table, or −1."""
+    ids = group_ids(*np.concatenate([table, rows]).T)
+    place = first_of(ids)[ids[len(table) :]]
+    return np.where(place < len(table), place, -1)
+
+
+def matches(
+    keys: Int[np.ndarray, " K"], wanted: Int[np.ndarray, " N"]
+) -> tuple[Int[np.ndarray, " P"], Int[np.ndarray, " P"]]:
+    """All i and j with `keys[i] == wanted[j]`."""
+    order = np.argsort(keys, kind="stable")
+    start, stop = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
+    j = np.repeat(np.arange(len(wanted)), stop - start)
+    return order[np.arange(len(j)) + (stop - np.cumsum(stop - start))[j]], j
+
+
 def batches(cost: Int[np.ndarray, " N"] | Sequence[int]) -> Iterator[slice]:
     """Runs of consecutive items that cost about `BATCH` together."""
     total, start = np.cumsum(cost), 0

@@ -1,0 +1,143 @@
+import csv
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from emergence_jax.errors import UsageError
+from emergence_jax.files import text
+from emergence_jax.files.tables import read_table, write_csv
+
+HEADER = ["x1", "x2", "t"]
+ROWS = [["007", "NA", "café"], ["7", "null", "=b"], ["1.0", "NA", "#c"], ["7", "<b>", "café"]]
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in HEADER}
+PLAIN = "".join(",".join(row) + "\n" for row in [HEADER, *ROWS])
+
+FORMS = {
+    "plain": PLAIN,
+    "semicolons": PLAIN.replace(",", ";"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", " | "),
+    "spaces": PLAIN.replace(",", "   "),
+    "quoted": "\n".join(", ".join(f'"{cell}"' for cell in row) for row in [HEADER, *ROWS]),
+    "windows line ends": PLAIN.replace("\n", "\r\n"),
+    "old mac line ends": PLAIN.replace("\n", "\r"),
+    "blank rows": "\n" + PLAIN.replace("\n", "\n\n,,\n  \n"),
+    "title": "My data\n" + PLAIN,
+    "padded title": "My data,,\nExported,2024-05-01,\n,,\n" + PLAIN,
+    "title with a comma": "My data, second try\n" + PLAIN.replace(",", ";"),
+    "stated separator": "sep=;\n" + PLAIN.replace(",", ";"),
+    "trailing separator": PLAIN.replace("\n", ",\n"),
+    "empty first column": "," + PLAIN.replace("\n", "\n,"),
+    "comments": "# made by a script\n" + PLAIN + "# the end\n",
+    "two files joined": PLAIN.replace("\n1.0", "\nx1,x2,t\n1.0"),
+    "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(PLAIN.split())),
+    "decomposed accents": PLAIN.replace("é", "e\u0301"),
+    "json": json.dumps(RECORDS, indent=1),
+    "json lines": "\n\n".join(map(json.dumps, RECORDS)),
+    "json rows": json.dumps([HEADER, *ROWS]),
+    "json columns": json.dumps(COLUMNS),
+    "json indexed columns": json.dumps({k: dict(enumerate(v)) for k, v in COLUMNS.items()}),
+    "json split": json.dumps({"columns": HEADER, "index": [0, 1, 2, 3], "data": ROWS}),
+    "json wrapped": json.dumps({"version": 1, "rows": RECORDS}),
+    "json numbers": json.dumps(RECORDS).replace('"7"', "7").replace('"1.0"', "1.0"),
+    "json lists": json.dumps([{"x": row[:2], "t": row[2]} for row in ROWS]),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "table"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path)
+
+    return read
+
+
+def as_columns(table):
+    return dict(zip(table.header, map(list, table.columns), strict=True))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_the_same(read, form):
+    assert as_columns(read(FORMS[form])) == COLUMNS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_every_encoding_reads_the_same(read, encoding):
+    assert as_columns(read(PLAIN.encode(encoding))) == COLUMNS
+
+
+def test_parquet(tmp_path):
+    pq.write_table(pa.table(COLUMNS | {"n": [1, 2, None, 4]}), tmp_path / "t.parquet")
+    assert as_columns(read_table(tmp_path / "t.parquet")) == COLUMNS | {"n": ["1", "2", "", "4"]}
+
+
+def test_rows_are_numbered_by_their_line(read):
+    assert read('Title\n\na,b\n1,"x\ny"\n\n2,z\n').row_numbers == [4, 7]
+
+
+def test_a_title_as_wide_as_the_table_is_passed_over(read):
+    assert read("Results, May\n\nn,y\n1,2\n2,8\n").header == ["n", "y"]
+    assert read("from,to\n\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PLAIN + "a,b\n", "row 6 has 2 cells"),
+        (PLAIN + "a,b,c,d\n", "row 6 has 4 cells"),
+        ("a,b,c\n1,2\n3,4\n5,6\n", "row 2 has 2 cells"),
+        ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "row 2 has 3 cells"),
+        (PLAIN + 'a,b,"c\nd,e,f\n', "row 6 opens a quote"),
+        ("1,2\n3,4\n", "row 1 looks like data"),
+        ("a,b\nc,b\na,d\n", "row 1 looks like data"),
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        ('{"a": 1}\n{"a": }', "line 2"),
+        ('[{"a": 1}, 3]', "row 2"),
+        (gzip.compress(b"a,b\n1,2\n"), "not plain text"),
+        (b"PAR1 nothing PAR1", "not sound Parquet"),
+    ],
+)
+def test_a_broken_table_is_named(read, content, message):
+    with pytest.raises(UsageError, match=message):
+        read(content)
+
+
+def test_missing_and_oversized_files(read, tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match="Cannot read"):
+        read_table(tmp_path / "absent.csv")
+    monkeypatch.setattr(text, "MAX_BYTES", 10)
+    with pytest.raises(UsageError, match="over the limit"):
+        read(PLAIN)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["1234.5 -2 1e6", "1234,5 −2 1000000", "1,234.5 -2 1,000,000", "1.234,5 -2 1.000.000"],
+)
+def test_numbers_in_either_convention(read, cells):
+    table = read("x;y\n" + "".join(f"a;{cell}\n" for cell in cells.split()))
+    assert table.numbers("Y") == [1234.5, -2, 1e6]
+
+
+def test_an_ambiguous_number_is_not_guessed(read):
+    table = read("x;y\na;553\nb;1,155\n")
+    with pytest.raises(UsageError, match=r"row 3.*could be 1155 or 1\.155"):
+        table.numbers("y")
+    assert table.numbers("y", ",") == [553, 1.155]
+
+
+def test_written_text_is_no_formula_and_reads_back(tmp_path):
+    cells = ["=1+1", "+a", "-ing", "@x", "'=y", "'z", "-3", "-1.5e-3"]
+    write_csv(tmp_path / "t.csv", ["=a", "b", "c"], [(cell, -2, float("nan")) for cell in cells])
+    header, *rows = csv.reader((tmp_path / "t.csv").read_text().splitlines())
+    assert header[0] == "'=a"
+    assert [row[0] for row in rows] == ["'" + cell for cell in cells[:5]] + cells[5:]
+    assert rows[0][1:] == ["-2", ""]
+    assert read_table(tmp_path / "t.csv").column("=a") == cells
