@@ -1,0 +1,133 @@
+"""The clusters of a growing graph, in one pass over its edges (Newman and Ziff, 2001)."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from emergence_jax.errors import UsageError
+from emergence_jax.theory.percolation.graph import checked_edges, first_occurrences
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterCurve:
+    """Exact counts at K moments. An entity or a property without an edge is a cluster of one."""
+
+    shape: tuple[int, int]
+    largest_entities: Int[np.ndarray, "*seeds K"]  # In the cluster with the most nodes.
+    largest_properties: Int[np.ndarray, "*seeds K"]
+    connected_pairs: Int[np.ndarray, "*seeds K"]  # The non-zero entries of T(∞).
+    entity_squares: Int[np.ndarray, "*seeds K"]  # The sum over clusters of (their entities)².
+    property_squares: Int[np.ndarray, "*seeds K"]
+
+    @property
+    def largest_cluster(self) -> Float[np.ndarray, "*seeds K"]:
+        """The largest cluster's share of all N + M nodes."""
+        return (self.largest_entities + self.largest_properties) / sum(self.shape)
+
+    @property
+    def connected_share(self) -> Float[np.ndarray, "*seeds K"]:
+        """The share of all N · M pairs that a path joins."""
+        return self.connected_pairs / (self.shape[0] * self.shape[1])
+
+    def mean_cluster_size(self, side: int | None = None) -> Float[np.ndarray, "*seeds K"]:
+        """The size of a random node's cluster, among the nodes outside the largest; 0 if none is.
+
+        With `side` 0 or 1 only the entities or only the properties count, as in Eq. 12.
+        """
+        if side is None:
+            largest = self.largest_entities.astype(np.int64) + self.largest_properties
+            squares = self.entity_squares + self.property_squares + 2 * self.connected_pairs
+        else:
+            largest = (self.largest_entities, self.largest_properties)[side].astype(np.int64)
+            squares = (self.entity_squares, self.property_squares)[side]
+        nodes = sum(self.shape) if side is None else self.shape[side]
+        return (squares - largest**2) / np.maximum(nodes - largest, 1)
+
+
+def cluster_curve(
+    edges: ArrayLike, shape: tuple[int, int], at: ArrayLike | None = None
+) -> ClusterCurve:
+    """Adds the edges, rows of (entity, property), in the order given. Repeats change nothing.
+
+    The clusters are recorded after the first `at[k]` rows: by default after 0, 1, …, E.
+    For D(t), give the pairs as training showed them and `at = steps * pairs_per_step`.
+    """
+    pairs = checked_edges(edges, shape)
+    counts = np.arange(len(pairs) + 1) if at is None else np.asarray(at, np.int64)
+    if at is not None and (
+        counts.ndim != 1 or np.any(np.diff(counts, prepend=0, append=len(pairs)) < 0)
+    ):
+        raise UsageError(f"`at` must be a list of counts that rise from 0 to at most {len(pairs)}.")
+    largest, sums = np.empty((2, len(counts)), np.int32), np.empty((3, len(counts)), np.int64)
+    _merge(pairs, int(shape[0]), int(shape[1]), np.ascontiguousarray(counts), largest, sums)
+    return ClusterCurve(shape, *largest, *sums)
+
+
+def percolation_onset(edges: ArrayLike, shape: tuple[int, int]) -> int | None:
+    """How many of these rows it takes, in the order given, to meet Eq. 13; None if all do not.
+
+    That is where Eq. 2, on the degrees of the distinct pairs so far, first gives p_c ≤ 1. The
+    first few edges can meet it by chance, so the crossing that lasts is the one returned.
+    """
+    pairs = checked_edges(edges, shape)
+    first = first_occurrences(pairs, shape)[0]
+    branching = np.ones(len(first))
+    for nodes in pairs[first].T:
+        order = np.argsort(nodes, kind="stable")
+        earlier = np.empty(len(nodes))  # An edge raises its node's k(k − 1) by twice its degree.
+        earlier[order] = np.arange(len(nodes)) - np.searchsorted(nodes[order], nodes[order])
+        branching *= 2 * np.cumsum(earlier) / np.arange(1, len(nodes) + 1)
+    if not len(first) or branching[-1] < 1:
+        return None
+    return int(first[np.flatnonzero(branching < 1)[-1] + 1]) + 1
+
+
+@numba.njit(cache=True, nogil=True)
+def _merge(
+    edges: Int[np.ndarray, "E 2"],
+    entities: int,
+    properties: int,
+    at: Int[np.ndarray, " K"],
+    largest: Int[np.ndarray, "2 K"],
+    sums: Int[np.ndarray, "3 K"],
+) -> None:
+    """Union by size with path halving."""
+    parent = np.full(entities + properties, -1, np.int32)  # At a root: minus its cluster's size.
+    held = np.zeros(entities + properties, np.int32)  # At a root: its cluster's entities.
+    held[:entities] = 1
+    best_e, best_p, pairs, squares_e, squares_p = 1, 0, 0, entities, properties
+    done = 0
+    for k in range(len(at)):
+        for i in range(done, at[k]):
+            a, b = _root(parent, edges[i, 0]), _root(parent, entities + edges[i, 1])
+            if a == b:
+                continue
+            if parent[a] > parent[b]:
+                a, b = b, a
+            ea, eb = np.int64(held[a]), np.int64(held[b])
+            pa, pb = -parent[a] - ea, -parent[b] - eb
+            pairs += ea * pb + eb * pa
+            squares_e += 2 * ea * eb
+            squares_p += 2 * pa * pb
+            parent[a] += parent[b]
+            parent[b], held[a] = a, ea + eb
+            if -parent[a] > best_e + best_p:
+                best_e, best_p = ea + eb, pa + pb
+        done = at[k]
+        largest[0, k], largest[1, k] = best_e, best_p
+        sums[0, k], sums[1, k], sums[2, k] = pairs, squares_e, squares_p
+
+
+@numba.njit(inline="always")
+def _root(parent: Int[np.ndarray, " nodes"], start: int) -> np.int64:
+    node = np.int64(start)
+    while parent[node] >= 0:
+        above = parent[node]
+        if parent[above] < 0:
+            return np.int64(above)
+        parent[node] = parent[above]
+        node = np.int64(parent[above])
+    return node
