@@ -1,0 +1,188 @@
+"""The type-constraints graph (Definition 3.2), drawn on the host.
+
+A pair is *valid* when the property belongs to the entity's class, and *seen* when it is also among
+the edges that training may show. To generalise is to accept valid pairs that were never seen.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+from scipy.optimize import brentq
+
+from emergence_jax.errors import UsageError
+from emergence_jax.settings import Settings, setting
+
+MAX_PAIRS = 200_000_000
+_SWAP_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class GraphSettings(Settings):
+    entities: int = setting(1000, at_least=1, at_most=20_000)
+    properties: int = setting(2000, at_least=1, at_most=500_000)  # The descriptive ones.
+    verbs: int = setting(100, at_least=1, at_most=5_000)  # The relative properties.
+    classes: int = setting(10, traced=True, at_least=1)
+    density: float = setting(0.15, traced=True, above=0, at_most=1)
+    # If given, the density is this multiple of the percolation threshold, whatever `density` says.
+    density_over_threshold: float | None = setting(None, traced=True, above=0)
+    verb_density: float = setting(1.0, traced=True, above=0, at_most=1)
+    # The connection prior: a class's r-th node has weight r^-skew. 0 is uniform.
+    skew: float = setting(0.0, traced=True, at_least=0, at_most=2)
+    # The first `sharing_classes` classes open this share of their properties to one another.
+    shared: float = setting(0.0, traced=True, at_least=0, at_most=1)
+    sharing_classes: int = setting(2, traced=True, at_least=2)
+    # The control: edges are swapped across classes, and every node keeps its degree.
+    rewired: bool = setting(False, traced=True)
+
+    @property
+    def threshold(self) -> float:
+        """The density p_c at which one class percolates (Eq. 2): 1/√((N−1)(M−1)) if uniform."""
+        branching = 1.0
+        for count in (self.entities, self.properties):
+            weights = _weights(max(round(count / self.classes), 1), self.skew)
+            branching *= (count / self.classes - 1) * np.mean(weights**2)
+        return float(branching**-0.5) if branching > 0 else np.inf
+
+    @property
+    def edge_probability(self) -> float:
+        """The density in force: the expected share of valid pairs that are seen."""
+        multiple = self.density_over_threshold
+        return self.density if multiple is None else multiple * self.threshold
+
+    def check(self) -> None:
+        for name in ("entities", "properties"):
+            if self.classes > getattr(self, name):
+                raise UsageError(
+                    f"task.graph.classes is {self.classes}, more than the {getattr(self, name)} "
+                    f"{name}. Lower it, or raise task.graph.{name}."
+                )
+        if self.entities * self.properties > MAX_PAIRS:
+            raise UsageError(
+                f"task.graph.entities × task.graph.properties is over {MAX_PAIRS:,}. Lower one."
+            )
+        if not 0 < self.edge_probability <= 1:
+            raise UsageError(
+                f"{self._density_setting} gives a density of {self.edge_probability:.3g}, outside "
+                f"(0, 1]. The threshold of one class is {self.threshold:.3g}: lower the setting, "
+                "or give each class more entities and properties."
+            )
+        if self.shared and self.sharing_classes > self.classes:
+            raise UsageError(
+                f"task.graph.sharing_classes is {self.sharing_classes}, but there are only "
+                f"{self.classes} classes. Raise task.graph.classes, or set task.graph.shared=0."
+            )
+        if self.shared and not round(self.shared * (self.properties // self.classes)):
+            raise UsageError(
+                f"task.graph.shared={self.shared:g} is less than one of a class's "
+                f"{self.properties // self.classes} properties. Raise it, or set it to 0."
+            )
+        if self.rewired and self.classes < 2:
+            raise UsageError("task.graph.rewired needs task.graph.classes of 2 or more.")
+
+    @property
+    def _density_setting(self) -> str:
+        name = "density" if self.density_over_threshold is None else "density_over_threshold"
+        return f"task.graph.{name}={getattr(self, name):g}"
+
+
+@dataclass(frozen=True)
+class TypeGraph:
+    entity_class: Int[np.ndarray, " N"]
+    property_class: Int[np.ndarray, " M"]  # A shared property is also valid for other classes.
+    class_properties: Bool[np.ndarray, "classes M"]
+    seen: sparse.csr_array  # N × M, with sorted indices. Edges are numbered in this order.
+    verb_subject_class: Int[np.ndarray, " verbs"]
+    verb_object_class: Int[np.ndarray, " verbs"]
+    seen_subjects: Bool[np.ndarray, "N verbs"]
+    seen_objects: Bool[np.ndarray, "verbs N"]
+
+    @property
+    def valid(self) -> Bool[np.ndarray, "N M"]:
+        return self.class_properties[self.entity_class]
+
+    @property
+    def edges(self) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
+        """Each seen pair's entity and property."""
+        degrees = np.diff(self.seen.indptr)
+        return np.repeat(np.arange(len(degrees)), degrees), self.seen.indices
+
+
+def draw_graph(settings: GraphSettings, seed: int) -> TypeGraph:
+    """Each valid pair is seen independently. For one seed, a denser graph contains a sparser."""
+    edge_rng, swap_rng, verb_rng = np.random.default_rng([seed, 0]).spawn(3)
+    classes = settings.classes
+    entity_class, property_class, subject_class = (
+        np.arange(count) * classes // count
+        for count in (settings.entities, settings.properties, settings.verbs)
+    )
+    class_properties = property_class == np.arange(classes)[:, None]
+    for owner in range(settings.sharing_classes if settings.shared else 0):
+        own = np.flatnonzero(property_class == owner)
+        opened = own[len(own) - round(settings.shared * len(own)) :]
+        class_properties[: settings.sharing_classes, opened] = True
+
+    seen = np.zeros((settings.entities, settings.properties), bool)
+    for c in range(classes):
+        rows, columns = np.flatnonzero(entity_class == c), np.flatnonzero(class_properties[c])
+        chances = _edge_chances(len(rows), len(columns), settings)
+        block = edge_rng.random((len(rows), len(columns))) < chances
+        if not block.any():
+            raise UsageError(
+                f"At {settings._density_setting}, class {c} of seed {seed} has no seen pair among "
+                f"its {block.size:,} valid ones. Raise the density, or lower task.graph.classes."
+            )
+        seen[np.ix_(rows, columns)] = block
+    if settings.rewired:
+        _rewire(seen, swap_rng)
+
+    object_class = verb_rng.integers(classes, size=settings.verbs)
+    return TypeGraph(
+        entity_class,
+        property_class,
+        class_properties,
+        sparse.csr_array(seen),
+        subject_class,
+        object_class,
+        _thinned(entity_class[:, None] == subject_class, settings.verb_density, verb_rng),
+        _thinned(object_class[:, None] == entity_class, settings.verb_density, verb_rng),
+    )
+
+
+def _weights(count: int, skew: float) -> Float[np.ndarray, " count"]:
+    """Zipf weights of mean 1. Degrees then have the tail k^-γ with γ = 1 + 1/skew."""
+    weights = np.arange(1.0, count + 1) ** -skew
+    return weights / weights.mean()
+
+
+def _edge_chances(rows: int, columns: int, settings: GraphSettings) -> np.ndarray | float:
+    """min(1, λ w_n w_m), with λ such that the mean is the density."""
+    density = settings.edge_probability
+    if settings.skew == 0 or density == 1:
+        return density
+    weights = np.outer(_weights(rows, settings.skew), _weights(columns, settings.skew))
+    scale = brentq(lambda s: np.minimum(s * weights, 1).mean() - density, 0, 2 / weights.min())
+    return np.minimum(scale * weights, 1)
+
+
+def _rewire(seen: Bool[np.ndarray, "N M"], rng: np.random.Generator) -> None:
+    """In each round, edges pair up and trade properties unless that would double an edge."""
+    entity, prop = np.nonzero(seen)
+    half = len(entity) // 2
+    for _ in range(_SWAP_ROUNDS):
+        pairs = rng.permutation(len(entity))[: 2 * half].reshape(2, half)
+        new = entity[pairs], prop[pairs[::-1]]
+        _, which, counts = np.unique(
+            np.ravel_multi_index(new, seen.shape), return_inverse=True, return_counts=True
+        )
+        pairs = pairs[:, (~seen[new] & (counts[which].reshape(2, half) == 1)).all(0)]
+        seen[entity[pairs], prop[pairs]] = False
+        prop[pairs] = prop[pairs[::-1]]
+        seen[entity[pairs], prop[pairs]] = True
+
+
+def _thinned(valid: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
+    """Keeps at least one pair in each row, so that every sentence can be finished."""
+    draws = np.where(valid, rng.random(valid.shape), np.inf)
+    return valid & ((draws < density) | (draws == draws.min(1, keepdims=True)))
