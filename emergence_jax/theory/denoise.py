@@ -1,0 +1,98 @@
+"""Takes the noise out of a learning curve without blunting its jumps.
+
+The curve is fitted by a constant and a few terms, each either a smooth trend (a power of the step,
+its logarithm, or an exponential) or a sigmoid in log step. Terms are chosen by an information
+criterion in which a sigmoid costs more than a trend, so that a sigmoid appears only where the data
+demand one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import boxcox, expit
+
+_MAX_TERMS = 6
+_EXACT = 0.002  # A misfit below this share of the curve's range is not worth another term.
+
+
+class Denoised(NamedTuple):
+    values: Float[np.ndarray, " T"]
+    centres: Float[np.ndarray, " sigmoids"]  # In log step. Empty for a flat or a smooth curve.
+
+
+def log_steps(steps: Float[np.ndarray, " T"]) -> Float[np.ndarray, " T"]:
+    """log(step), with step 0 placed as far before the next step as that is before the third."""
+    return np.log(np.where(steps > 0, steps, steps[1] ** 2 / steps[2]))
+
+
+def denoise(steps: Float[np.ndarray, " T"], values: Float[np.ndarray, " T"]) -> Denoised:
+    """The best fit to a curve of at least five points that is not constant."""
+    count = len(steps)
+    trends, (sigmoids, centres) = _trends(steps), _sigmoids(steps)
+    terms = np.concatenate([trends, sigmoids])
+    terms -= terms.mean(axis=1, keepdims=True)
+    terms /= np.linalg.norm(terms, axis=1, keepdims=True)
+    costs = np.repeat([np.log(count) + 2, 3 * np.log(count) + 6], [len(trends), len(sigmoids)])
+    target = (values - values.mean()) / np.ptp(values)
+
+    def basis(chosen: list[int]) -> Float[np.ndarray, "T K"]:
+        return np.linalg.qr(terms[chosen].T)[0]
+
+    def criterion(squares: np.ndarray, cost: np.ndarray, size: int) -> np.ndarray:
+        return (count - size) * np.log(np.maximum(squares, 0) / count + _EXACT**2) + cost
+
+    def best_addition(chosen: list[int], size: int) -> tuple[int, float]:
+        q = basis(chosen)
+        residual = target - q @ (q.T @ target)
+        novelty = 1 - ((terms @ q) ** 2).sum(axis=1)
+        gain = np.where(novelty > 1e-6, (terms @ residual) ** 2 / np.maximum(novelty, 1e-6), 0)
+        squares = (residual @ residual - gain) * count / (count - 2 * size)
+        scores = criterion(squares, costs + costs[chosen].sum(), 1)
+        return int(scores.argmin()), float(scores.min())
+
+    best: list[int] = []
+    best_score = float(criterion(target @ target, np.zeros(()), 1))
+    chosen: list[int] = []
+    for size in range(1, min(_MAX_TERMS, (count - 2) // 3) + 1):
+        term, score = best_addition(chosen, size)
+        chosen, settled = [*chosen, term], 1
+        while settled < size:  # Choose each term again, given the others, until none moves.
+            term, again = best_addition(chosen[1:], size)
+            if again < score - 1e-3:  # The score only falls, so the loop ends.
+                chosen, score, settled = [*chosen[1:], term], again, 1
+            else:
+                chosen, settled = [*chosen[1:], chosen[0]], settled + 1
+        if score < best_score:
+            best, best_score = chosen, score
+        elif size >= len(best) + 2:
+            break
+    q = basis(best)
+    return Denoised(
+        values.mean() + np.ptp(values) * (q @ (q.T @ target)),
+        centres[[term - len(trends) for term in best if term >= len(trends)]],
+    )
+
+
+def _trends(steps: Float[np.ndarray, " T"]) -> Float[np.ndarray, "K T"]:
+    """Curves that never speed up and then slow down."""
+    t = steps / steps[-1]
+    first = t[t > 0][0]
+    shifts = [first / 100, *np.geomspace(first / 4, 0.3, 10)]
+    slowing = [boxcox(t + shift, power) for shift in shifts for power in np.arange(-2, 1, 0.1)]
+    speeding = [t**power for power in np.geomspace(1, 6, 24)]
+    settling = [np.exp((t[0] - t) / scale) for scale in np.geomspace(first / 2, 2, 60)]
+    return np.array(slowing + speeding + settling)
+
+
+def _sigmoids(
+    steps: Float[np.ndarray, " T"],
+) -> tuple[Float[np.ndarray, "K T"], Float[np.ndarray, " K"]]:
+    """Sigmoids centred on and between the points, from 50-fold in step to one interval wide."""
+    x = log_steps(steps)
+    places = np.linspace(0.5, len(x) - 1.5, max(2 * len(x) - 3, 160))
+    centres = np.interp(places, np.arange(len(x)), x)
+    spacing = np.diff(x)[places.astype(int)]
+    scales = 0.9 / 1.3 ** np.arange(28)
+    centre, scale = np.nonzero(scales > np.minimum(spacing[:, None] / 16, 0.5))
+    return expit((x - centres[centre, None]) / scales[scale, None]), centres[centre]
