@@ -75,7 +75,9 @@ def check(
     lengths = jnp.where(tokens == END, place, len(place)).min(1)
     tokens = jnp.where(place < lengths[:, None], tokens, END)
     can_play = jnp.asarray(vocabulary.can_play())[tokens]
-    entity, verb, descriptor = (can_play[..., r] for r in (Role.SUBJECT, Role.VERB, Role.DESCRIPTOR))
+    entity, verb, descriptor = (
+        can_play[..., r] for r in (Role.SUBJECT, Role.VERB, Role.DESCRIPTOR)
+    )
     grammatical, parsed_as_subject = _parse(grammar, can_play[:, :-1], lengths)
     parsed_as_subject = jnp.pad(parsed_as_subject, ((0, 0), (0, 1)))
     verb_before = latest(verb)
@@ -145,7 +147,9 @@ def _parse(
         as_right = _any_of(branches.T, spans(outside, n + k, start - k))
         as_right &= spans(inside, k, start - k)[:, :, left]
         found = _any_of(symbols == left, _either(as_left, 0))
-        return outside.at[n].set(outside[n] | found | _any_of(symbols == right, _either(as_right, 0)))
+        return outside.at[n].set(
+            outside[n] | found | _any_of(symbols == right, _either(as_right, 0))
+        )
 
     outside = jnp.zeros_like(inside).at[1:, 0, START].set(ends[1:])
     outside = jax.lax.fori_loop(1, longest, shrink, outside)

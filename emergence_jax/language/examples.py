@@ -1,8 +1,8 @@
 """The three tasks (section 3.2), formatted and packed on the device.
 
-    <free> entity3 is descriptor7 <end>
-    <unscramble> descriptor7 entity3 is <sep> entity3 is descriptor7 <end>
-    <conditional> entity3 descriptor7 <sep> entity3 is descriptor7 <end>
+<free> entity3 is descriptor7 <end>
+<unscramble> descriptor7 entity3 is <sep> entity3 is descriptor7 <end>
+<conditional> entity3 descriptor7 <sep> entity3 is descriptor7 <end>
 """
 
 from typing import NamedTuple

@@ -63,7 +63,7 @@ def stream(room: Int[np.ndarray, " B"]) -> Stream:
     return Stream(starts, sentence, np.arange(len(sentence)) - starts[sentence])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     tasks: Int[np.ndarray, " K"]  # Each kind of example, smallest first.
     words: Int[np.ndarray, " K"]

@@ -1,16 +1,17 @@
 """Rule files: a probabilistic grammar as text.
 
-    # The first rule's symbol starts every sentence.
-    S  -> NP link descriptor
-    NP -> subject [0.8] | NP conjunction NP [0.2]
+# The first rule's symbol starts every sentence.
+S  -> NP link descriptor
+NP -> subject [0.8] | NP conjunction NP [0.2]
 """
 
-import codecs
 import difflib
 import math
+import os
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from emergence_jax.errors import UsageError
+from emergence_jax.files.text import read_text
 from emergence_jax.language.vocabulary import Role
 
 SHIPPED = Path(__file__).parent / "grammars"
@@ -44,28 +46,21 @@ def read_rules(grammar: str) -> tuple[Rule, ...]:
     """The rules of a shipped grammar, or of the file at this path."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.rules"))}
     path = shipped.get(grammar, Path(grammar).expanduser())
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise UsageError(
-            f"task.grammar: cannot read {grammar!r} ({error.strerror}). "
+            f"task.grammar: there is no file {grammar!r}. "
             f"Give the path of a rule file, or one of {', '.join(shipped)}."
-        ) from None
-    if len(raw) > MAX_BYTES:
+        )
+    if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"task.grammar: {grammar} is over {MAX_BYTES:,} bytes. Give a rule file.")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return parse_rules(text, grammar)
+    return parse_rules(read_text(path), grammar)
 
 
+@lru_cache(maxsize=32)
 def parse_rules(text: str, source: str = "the grammar") -> tuple[Rule, ...]:
     """Reads and checks rules. A line that starts with `|` continues the rule above it."""
     rules: list[Rule] = []
-    for number, full_line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+    for number, full_line in enumerate(text.split("\n"), 1):
         line, where = full_line.partition("#")[0].strip(), f"{source}, line {number}"
         if not line:
             continue
