@@ -10,7 +10,9 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,7 @@ EXAMPLE = "emergence coverage train.csv test.csv --out cutoffs.csv --explain 2 -
 
 _SHOWN = 8  # contexts printed for one substitution
 _MOST_GROUPS = 40
+_ANSWER_NAMES = ("answer", "label", "output", "target")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
     groups = _groups(test, args.by)
     index_sets = args.index_sets and [_index_set(text, train.names) for text in args.index_sets]
     analysis = Analysis(train, test, max_k=args.max_k, index_sets=index_sets)
+    for note in _notes(train, test, args.answer):
+        print(f"note: {note}", file=sys.stderr)
 
     result = _summary(analysis, args.max_k, groups)
     lines = list(_summary_lines(analysis, result, index_sets))
@@ -165,17 +170,32 @@ def _summary_lines(
         )
     yield ""
     yield from _aligned(table, str.rjust)
-    unknown = {
-        i
-        for seen, asked in zip(map(set, train.columns), test.columns, strict=True)
-        for i, word in enumerate(asked)
-        if word not in seen
-    }
+
+
+def _notes(train: Examples, test: Examples, answer: str | None) -> Iterator[str]:
+    """What is allowed, but is often a slip."""
+    for name in train.names:
+        if not answer and name.lower() in _ANSWER_NAMES:
+            yield f"{name!r} is read as an input. If it is the answer, pass --answer."
+    unknown: set[int] = set()
+    for name, seen, asked in zip(train.names, map(set, train.columns), test.columns, strict=True):
+        if not seen.issuperset(asked):
+            unknown.update(i for i, word in enumerate(asked) if word not in seen)
+        yield from islice(_lookalikes(name, seen.union(asked)), 1)
+    yield from islice(_lookalikes(train.answer_name, {*train.answers, *test.answers}), 1)
     if unknown:
         yield (
-            f"\nTest rows with a token that training never shows at its position: {len(unknown):,} "
-            f"(the first is row {test.row_number(min(unknown))}). No swap can reach them."
+            f"Test rows with a token that training never shows at its position: {len(unknown):,} "
+            f"(the first is row {test.row_number(min(unknown))}). They are uncovered."
         )
+
+
+def _lookalikes(name: str, words: set[str]) -> Iterator[str]:
+    spellings: dict[str, str] = {}
+    for word in sorted(words):
+        plain = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+        if plain and (other := spellings.setdefault(plain, word)) != word:
+            yield f"In {name!r}, {other!r} and {word!r} count as two tokens."
 
 
 def _explanation_lines(analysis: Analysis, item: int, explanation: Explanation) -> Iterator[str]:

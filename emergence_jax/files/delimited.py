@@ -98,7 +98,9 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[_Row]:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith("# ") or (not any(cells[1:]) and bool(_RULE.fullmatch(cells[0])))
+    return cells[0].startswith(("# ", "```")) or (
+        not any(cells[1:]) and bool(_RULE.fullmatch(cells[0]))
+    )
 
 
 def _is_layout(cells: list[str], header: list[str]) -> bool:
@@ -117,14 +119,14 @@ def _find_header(rows: list[_Row], path: Path) -> int:
     counts = Counter(row.extent for row in rows)
     width = max(counts, key=lambda extent: (extent > 1, counts[extent], extent))
     full = [i for i, row in enumerate(rows) if row.extent >= width and not _is_title(row, width)]
-    top = full[0] if full else 0
+    top, cells = full[0] if full else 0, [row.cells for row in rows]
     for above, below in itertools.pairwise(full[:10]):
         first = rows[above].cells[0]
         apart = rows[below].line > rows[above].line + 1 or rows[above].extent != width
         marked = first.startswith("#") or first.endswith(":")
-        if (apart or marked) and _is_header(rows[below].cells, rows[below + 1 :]):
+        if (apart or marked) and _looks_like_header(cells[below], cells[below + 1 :]):
             top = below
-    if not _is_data(rows[top].cells, rows[top + 1 :]):
+    if not looks_like_data(cells[top], cells[top + 1 :]):
         return top
     if top and rows[top - 1].extent > 1:
         return top - 1  # too short a header: the first row below it will be named
@@ -138,20 +140,21 @@ def _is_title(row: _Row, width: int) -> bool:
     return width > 2 and row.cells.count("") == len(row.cells) - 1
 
 
-def _below(cells: list[str], rows: list[_Row]) -> Iterator[tuple[str, list[str]]]:
+def _below(cells: list[str], rows: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
     """Each filled cell with the values below it."""
     for i, cell in enumerate(cells):
         if cell:
-            yield cell, [r.cells[i] for r in rows if i < len(r.cells) and r.cells != cells]
+            yield cell, [row[i] for row in rows if i < len(row) and row != cells]
 
 
-def _is_data(cells: list[str], rows: list[_Row]) -> bool:
+def looks_like_data(cells: list[str], rows: list[list[str]]) -> bool:
+    """Whether every cell is a number, or stands again in its column."""
     if cells == [str(i) for i in range(len(cells))]:  # the names that pandas gives
         return False
     return all(_is_numeric(cell) or cell in values for cell, values in _below(cells, rows))
 
 
-def _is_header(cells: list[str], rows: list[_Row]) -> bool:
+def _looks_like_header(cells: list[str], rows: list[list[str]]) -> bool:
     """Whether no cell fits its column, and some column is regular enough for that to show."""
     columns = list(_below(cells, rows))
     if any(_is_numeric(cell) or cell in values for cell, values in columns):

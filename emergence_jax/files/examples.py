@@ -91,6 +91,8 @@ def _matching_columns(known: Examples, train: Table, test: Table) -> tuple[list[
         names = [text]
     if not any(test.find(name) is not None for name in names):  # other names: go by position
         width = len(test.header)
+        if all(name in column for name, column in zip(test.header, known.columns, strict=False)):
+            raise UsageError(f"{test.path} has no header. Add one: {','.join(names)}")
         if width == len(names) + 1 and test.find(known.answer_name) in (None, len(names)):
             return list(range(len(names))), len(names)
         if width == len(names) and test.find(known.answer_name) is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from emergence_jax.errors import UsageError
-from emergence_jax.files.delimited import Parsed
+from emergence_jax.files.delimited import Parsed, looks_like_data
 
 MAX_CELLS = 2**25
 
@@ -19,7 +19,7 @@ _SPACE = re.compile(r"\s*")
 
 def is_json(text: str, path: Path) -> bool:
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return text.lstrip().startswith(("[", "{"))
+        return True
     return re.match(r'\s*(\[\s*[\[{"]|\{\s*")', text) is not None
 
 
@@ -39,8 +39,8 @@ def parse_json(text: str, path: Path) -> Parsed:
                     f"{path}, row {number} is not a list of {len(header)} cells like the header "
                     "in the first row. Mend it."
                 )
-        if len(set(header)) < len(header):
-            raise UsageError(f"{path}, row 1 must name the columns, each differently. Add names.")
+        if len(set(header)) < len(header) or looks_like_data(header, list(map(_texts, rows[:999]))):
+            raise UsageError(f"{path} must start with a row that names each column. Add one.")
         rows = [dict(zip(header, row, strict=True)) for row in rows]
     for number, row in zip(numbers, rows, strict=True):
         if not isinstance(row, dict):
@@ -83,8 +83,8 @@ def _documents(text: str, path: Path) -> Iterator[tuple[tuple[int, int], Any]]:
 
 def _unwrapped(value: Any, path: Path) -> list[Any]:
     """The rows of a whole document, in any of the layouts that pandas writes."""
-    if isinstance(value, list):
-        return value
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
     lists = [v for v in value.values() if isinstance(v, list)]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [value["columns"], *value["data"]]

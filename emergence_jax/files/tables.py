@@ -128,15 +128,11 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[o
 def _escaped(cell: object) -> object:
     if not isinstance(cell, str):
         return cell if cell == cell else None
-    return "'" + cell if _is_formula(cell) else cell
+    return "'" + cell if _FORMULA.match(cell) and not is_number(cell) else cell
 
 
 def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
-
-
-def _is_formula(cell: str) -> bool:
-    return bool(_FORMULA.match(cell)) and not is_number(cell)
+    return cell[1:] if cell.startswith("'") and _escaped(cell[1:]) == cell else cell
 
 
 def _folded(name: str) -> str:

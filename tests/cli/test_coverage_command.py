@@ -72,6 +72,13 @@ def test_explains_and_suggests(coverage, capsys):
     assert written("ask.csv") == [{"who": "NA", "verb": "e", "t": ""}]
 
 
+def test_notes_likely_slips(coverage, capsys):
+    assert coverage(test=TEST + "na,a,p\n") == 0
+    notes = capsys.readouterr().err
+    assert "'NA' and 'na' count as two tokens" in notes
+    assert "position: 2 (the first is row 4)" in notes
+
+
 def test_index_sets_limit_the_swaps(coverage):
     for index_set, cutoff in [("who", "2"), ("1", "2"), ("2", "0")]:
         assert coverage("--index-sets", index_set) == 0
@@ -86,6 +93,7 @@ def test_index_sets_limit_the_swaps(coverage):
         ([], {"train": TRAIN + "007,z,\n"}, "row 9 has no answer"),
         ([], {"test": TEST + ",a,p\n"}, "row 5: 'who' is empty"),
         ([], {"test": "who,t\nNA,p\n"}, "no column 'verb'"),
+        ([], {"test": "NA,c\n7,d\n"}, "no header"),
         (["--answer", "tt"], {}, "Did you mean 't'"),
         (["--index-sets", "1,2"], {}, "not all"),
         (["--explain", "1"], {}, "rows 2 to 4"),

@@ -96,6 +96,7 @@ def test_a_title_as_wide_as_the_table_is_passed_over(read):
         (PLAIN + 'a,b,"c\nd,e,f\n', "row 6 opens a quote"),
         ("1,2\n3,4\n", "row 1 looks like data"),
         ("a,b\nc,b\na,d\n", "row 1 looks like data"),
+        ("[[1, 2], [3, 4]]", "names each column"),
         ("", "no rows"),
         ("a,b\n", "no rows"),
         ('{"a": 1}\n{"a": }', "line 2"),

@@ -156,7 +156,8 @@ class Analysis:
                 f"{train.table.path if train.table else 'Training'}: row "
                 f"{train.row_number(first[row])} and row {train.row_number(row)} give the input "
                 f"{' '.join(train[row])!r} two answers, {train.answers[first[row]]!r} and "
-                f"{train.answers[row]!r}. Keep one of them."
+                f"{train.answers[row]!r}. Keep one of them, or name the answer's column with "
+                f"--answer if it is not {train.answer_name!r}."
             )
 
 

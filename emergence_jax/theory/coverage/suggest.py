@@ -14,7 +14,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy import special
 
 from emergence_jax.theory.coverage.evidence import Evidence
 from emergence_jax.theory.coverage.graph import SubstitutionGraph
@@ -172,7 +171,8 @@ def _chances(evidence: Evidence, k: int) -> Float[np.ndarray, " k-1"]:
     tried, agreed = np.ones(k - 1), np.full(k - 1, 0.5)  # Jeffreys' prior
     for agree, common in evidence.compare(np.arange(0, n, -(-n // _SAMPLE))):
         (agree, common), count = np.unique([agree, common], axis=1, return_counts=True)
-        weight = count * (common > s) * special.comb(agree, s) / special.comb(common, s).clip(1)
+        step = (agree - s + 1).clip(0) / (common - s + 1).clip(1)
+        weight = count * (common > s) * np.cumprod(step, axis=0)
         tried += weight.sum(axis=1)
         agreed += (weight * (agree - s) / (common - s).clip(1)).sum(axis=1)
     return np.cumprod((agreed / tried)[::-1])[::-1]
