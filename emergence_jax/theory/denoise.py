@@ -39,34 +39,43 @@ def denoise(steps: Float[np.ndarray, " T"], values: Float[np.ndarray, " T"]) -> 
     def basis(chosen: list[int]) -> Float[np.ndarray, "T K"]:
         return np.linalg.qr(terms[chosen].T)[0]
 
-    def criterion(squares: np.ndarray, cost: np.ndarray, size: int) -> np.ndarray:
-        return (count - size) * np.log(np.maximum(squares, 0) / count + _EXACT**2) + cost
+    def criterion(squares: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        return (count - 1) * np.log(np.maximum(squares, 0) / count + _EXACT**2) + cost
 
-    def best_addition(chosen: list[int], size: int) -> tuple[int, float]:
+    def best_addition(chosen: list[int], first: int = 0) -> tuple[float, list[int]]:
+        """Adds the best of the terms from number `first` on."""
         q = basis(chosen)
         residual = target - q @ (q.T @ target)
         novelty = 1 - ((terms @ q) ** 2).sum(axis=1)
         gain = np.where(novelty > 1e-6, (terms @ residual) ** 2 / np.maximum(novelty, 1e-6), 0)
-        squares = (residual @ residual - gain) * count / (count - 2 * size)
-        scores = criterion(squares, costs + costs[chosen].sum(), 1)
-        return int(scores.argmin()), float(scores.min())
+        squares = (residual @ residual - gain) * count / (count - 2 * (len(chosen) + 1))
+        scores = criterion(squares, costs + costs[chosen].sum())[first:]
+        return float(scores.min()), [*chosen, first + int(scores.argmin())]
 
-    best: list[int] = []
-    best_score = float(criterion(target @ target, np.zeros(()), 1))
-    chosen: list[int] = []
-    for size in range(1, min(_MAX_TERMS, (count - 2) // 3) + 1):
-        term, score = best_addition(chosen, size)
-        chosen, settled = [*chosen, term], 1
-        while settled < size:  # Choose each term again, given the others, until none moves.
-            term, again = best_addition(chosen[1:], size)
-            if again < score - 1e-3:  # The score only falls, so the loop ends.
-                chosen, score, settled = [*chosen[1:], term], again, 1
+    def refined(score: float, chosen: list[int]) -> tuple[float, list[int]]:
+        """Chooses each term again, given the others, for as long as the score falls."""
+        settled = 0
+        while settled < len(chosen):
+            again, other = best_addition(chosen[1:])
+            if again < score - 1e-3:
+                score, chosen, settled = again, other, 1
             else:
                 chosen, settled = [*chosen[1:], chosen[0]], settled + 1
-        if score < best_score:
-            best, best_score = chosen, score
-        elif size >= len(best) + 2:
-            break
+        return score, chosen
+
+    best: list[int] = []
+    best_score = float(criterion(target @ target, np.zeros(())))
+    # A greedy search that starts with a trend can miss a staircase, so a second adds only sigmoids.
+    for first in (0, len(trends)):
+        chosen: list[int] = []
+        for size in range(1, min(_MAX_TERMS, (count - 2) // 3) + 1):
+            score, chosen = best_addition(chosen, first)
+            score, candidate = refined(score, chosen)
+            chosen = chosen if first else candidate
+            if score < best_score:
+                best, best_score = candidate, score
+            elif size >= len(best) + 2:
+                break
     q = basis(best)
     return Denoised(
         values.mean() + np.ptp(values) * (q @ (q.T @ target)),

@@ -63,6 +63,21 @@ class BipartiteGraph:
         return labels[: self.shape[0]], labels[self.shape[0] :]
 
 
+@dataclass(frozen=True)
+class CompleteGraph:
+    """Every pair of N entities and M properties: one concept class. Its edges are not stored."""
+
+    entities: int
+    properties: int
+
+    def __post_init__(self) -> None:
+        check_size(self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.entities, self.properties
+
+
 def as_graph(source: GraphLike) -> BipartiteGraph:
     """Takes a SciPy or NumPy matrix, a NetworkX graph, or pairs (entity, property) of any names.
 
@@ -71,6 +86,10 @@ def as_graph(source: GraphLike) -> BipartiteGraph:
     """
     if isinstance(source, BipartiteGraph):
         return source
+    if isinstance(source, CompleteGraph):
+        check_size(source.shape, source.entities * source.properties)
+        edges = np.indices(source.shape, np.int32).reshape(2, -1).T
+        return BipartiteGraph(np.ascontiguousarray(edges), source.shape)
     if (networkx := sys.modules.get("networkx")) and isinstance(source, networkx.Graph):
         return _from_networkx(source)
     if sparse.issparse(source):

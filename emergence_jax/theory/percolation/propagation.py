@@ -79,7 +79,7 @@ def connected_shares(
     random ones, and the shares for finite n are then estimates without bias.
     """
     graph = as_graph(graph)
-    ns = np.array([_checked_order(n) for n in orders], float)
+    ns = np.array([checked_order(n) for n in orders], float)
     finite = np.isfinite(ns)
     shares = np.empty(len(ns))
     if not finite.all():
@@ -177,7 +177,7 @@ def _leading_vectors(
 
 def _within_limit(source: GraphLike, n: float) -> BipartiteGraph:
     graph = as_graph(source)
-    _checked_order(n)
+    checked_order(n)
     if (pairs := math.prod(graph.shape)) > MAX_ENTRIES:
         _check_entries(pairs * connected_shares(graph, [n], sources=256)[0])
     return graph
@@ -191,7 +191,7 @@ def _check_entries(entries: float) -> None:
         )
 
 
-def _checked_order(n: float) -> float:
+def checked_order(n: float) -> float:
     if not (n == math.inf or (n >= 0 and n == int(n))):
         raise UsageError(f"The order n is 0, 1, 2, … or math.inf, not {n}.")
     return n

@@ -1,0 +1,88 @@
+"""Times a whole percolation curve beside cpyrcolate, and again at ten times the edges.
+
+    python benchmarks/percolation.py [--edges 3000000]
+
+Each program shuffles the same edges and records the largest cluster after every one, on one core.
+Ours also records the connected pairs and the mean cluster size. Memory is the peak of the arrays
+made during the call, as tracemalloc sees it.
+"""
+
+import argparse
+import math
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+from cpyrcolate import compute_percolation_single
+
+from emergence_jax.theory.percolation import (
+    BipartiteGraph,
+    CompleteGraph,
+    as_graph,
+    percolation_curve,
+    random_subgraph,
+)
+
+
+def complete(edges: int) -> BipartiteGraph:
+    side = round(math.sqrt(edges / 3))
+    return as_graph(CompleteGraph(side, 3 * side))
+
+
+def sparse(edges: int) -> BipartiteGraph:
+    """Mean degree 4, so the nodes grow with the edges and outgrow the processor's cache."""
+    side = edges // 4
+    return random_subgraph(CompleteGraph(side, side), 4 / side)
+
+
+def measure(graph: BipartiteGraph, repeats: int) -> dict[str, tuple[float, float]]:
+    """Each program's least time in seconds, taking turns, and its peak memory in MB."""
+    numbered = graph.edges + np.array([0, graph.shape[0]], np.int32)
+
+    def ours() -> int:
+        curve = percolation_curve(graph)
+        return int(curve.largest_entities[-1] + curve.largest_properties[-1])
+
+    def theirs() -> int:
+        return int(compute_percolation_single(numbered)["max_cluster_size"][-1])
+
+    programs: dict[str, Callable[[], int]] = {"emergence_jax": ours, "cpyrcolate": theirs}
+    peaks, answers = {}, set()
+    for name, program in programs.items():
+        tracemalloc.start()
+        answers.add(program())
+        peaks[name] = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+    if len(answers) > 1:
+        raise SystemExit(f"The programs disagree on the largest cluster: {answers}")
+    seconds = dict.fromkeys(programs, math.inf)
+    for _ in range(repeats):
+        for name, program in programs.items():
+            start = time.perf_counter()
+            program()
+            seconds[name] = min(seconds[name], time.perf_counter() - start)
+    return {name: (seconds[name], peaks[name]) for name in programs}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--edges", type=int, default=3_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    percolation_curve(complete(300))  # Compiles.
+    print("| Graph | Program | Seconds | At 10× the edges | MB | At 10× the edges |")
+    print("|---|---|---|---|---|---|")
+    for make in (complete, sparse):
+        small, large = (measure(make(args.edges * times), args.repeats) for times in (1, 10))
+        for name, (seconds, memory) in small.items():
+            longer, more = large[name]
+            print(
+                f"| {make.__name__} | {name} | {seconds:.3f} | {longer:.2f} "
+                f"({longer / seconds:.1f}×) | {memory:.0f} | {more:.0f} ({more / memory:.1f}×) |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+"""Finite-size scaling: the exponents that lay the curves of several sizes on one another.
+
+Near a critical point, y(x, L) = L^(−b) · F((x − x_c) · L^a), with a = 1/ν and b = β/ν. Learning
+curves whose onset grows as L^c are the case x_c = 0, b = 0 and a = −c. F is a cubic spline that is
+fitted with the exponents, by least squares on the means over seeds.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from scipy.interpolate import BSpline
+from scipy.optimize import least_squares
+
+from emergence_jax.errors import UsageError
+from emergence_jax.theory.estimate import Estimate, jackknife
+
+Points = Float[np.ndarray, " points"]
+
+
+@dataclass(frozen=True)
+class CriticalPoint:
+    """The fit of y = L^(−b) · F((x − critical) · L^a), with 95% intervals over seeds."""
+
+    critical: Estimate
+    a: Estimate
+    b: Estimate
+    nu: Estimate  # 1 / a
+    beta: Estimate  # b / a. It is −γ for a quantity that diverges.
+    misfit: float  # The root mean square of what is left of log y.
+
+    def rescale(self, size: float, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """One size's curve on the axes of F."""
+        scaled = (np.asarray(x) - self.critical.value) * size**self.a.value
+        return scaled, np.asarray(y) * size**self.b.value
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """The fit of y = F(step / L^exponent). Misfits are root mean squares in the units of y."""
+
+    exponent: Estimate
+    misfit: float
+    misfit_unscaled: float  # With the exponent 0.
+
+
+def critical_point(
+    sizes: Sequence[float],
+    x: Sequence[ArrayLike],
+    *quantities: Sequence[ArrayLike],
+    correction: bool = True,
+) -> list[CriticalPoint]:
+    """One fit for each quantity y. They share x_c and ν, which two fix far better than one.
+
+    For each size, x has shape (K,) and a quantity, which is positive, has shape (seeds, K).
+    Small sizes leave the critical region sooner, which biases the exponents. `correction` allows
+    for that to first order: it adds (x − x_c) times a cubic in F's argument to log F, and needs
+    three sizes. The intervals cover the scatter of seeds, not what bias is left.
+    """
+    each = [_Curves(sizes, x, y, least_sizes=3 if correction else 2) for y in quantities]
+    if len({curves.seeds for curves in each}) != 1:
+        raise UsageError("Give one quantity or more, each with the same seeds.")
+    curves = each[0]
+    log_size = curves.log_size - curves.log_size.mean()
+    largest = curves.x[log_size == log_size.max()]
+    middle, span = largest.mean(), np.ptp(largest)
+
+    def means(kept: np.ndarray) -> Float[np.ndarray, "points quantities"]:
+        if not np.all((mean := np.column_stack([one.mean(kept) for one in each])) > 0):
+            raise UsageError("A mean of y is not positive. Leave out the points where it is 0.")
+        return np.log(mean)
+
+    def solve(guess: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals and each b, given x_c and a. All else enters linearly."""
+        distance = curves.x - middle - guess[0] * span
+        z = distance * np.exp(guess[1] * log_size)
+        small = np.vander(z / span, 4 if correction else 0) * (distance / span)[:, None]
+        design = np.column_stack([-log_size, _spline(_unit(z), 8), small])
+        weights = np.linalg.lstsq(design, target)[0]
+        return target - design @ weights, weights[0]
+
+    def residuals(guess: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return solve(guess, target)[0].ravel()
+
+    everyone = means(np.arange(curves.seeds))
+    grid = itertools.product(np.linspace(-0.5, 0.5, 11), np.geomspace(0.1, 2.5, 15))
+    best = _search(residuals, everyone, np.array(list(grid)))
+
+    def statistic(kept: np.ndarray) -> list[float]:
+        target = means(kept)
+        shift, a = guess = _search(residuals, target, best[None])
+        b = solve(guess, target)[1]
+        return [middle + shift * span, a, 1 / a, *b, *b / a]
+
+    critical, a, nu, *rest = jackknife(statistic, curves.seeds)
+    return [
+        CriticalPoint(critical, a, rest[i], nu, rest[len(each) + i], _rms(left))
+        for i, left in enumerate(solve(best, everyone)[0].T)
+    ]
+
+
+def collapse(
+    sizes: Sequence[float], steps: Sequence[ArrayLike], values: Sequence[ArrayLike]
+) -> Collapse:
+    """The c for which learning curves agree best against step / size^c, searched in −3 to 3.
+
+    For each size, steps has shape (K,) and values (seeds, K). Step 0 and NaNs are left out.
+    """
+    curves = _Curves(sizes, steps, values, least_sizes=2)
+    everyone = np.where(curves.x > 0, curves.mean(np.arange(curves.seeds)), np.nan)
+
+    def residuals(guess: np.ndarray, target: Points) -> Points:
+        used = np.isfinite(target + everyone)
+        z = _unit(np.log(curves.x[used]) - guess[0] * curves.log_size[used])
+        design = _spline(z, int(np.clip(used.sum() // 8, 1, 10)))
+        return target[used] - design @ np.linalg.lstsq(design, target[used])[0]
+
+    if np.isfinite(everyone).sum() < 4 * len(sizes) or not np.nanstd(everyone) > 1e-12:
+        raise UsageError("A collapse needs curves that change, with four points after step 0.")
+    best = _search(residuals, everyone, np.linspace(-3, 3, 61)[:, None])
+    (exponent,) = jackknife(
+        lambda kept: _search(residuals, curves.mean(kept), best[None]), curves.seeds
+    )
+    return Collapse(exponent, *(_rms(residuals(c, everyone)) for c in (best, np.zeros(1))))
+
+
+class _Curves:
+    """All sizes' points in one row, with a row of y for each seed."""
+
+    def __init__(
+        self,
+        sizes: Sequence[float],
+        x: Sequence[ArrayLike],
+        y: Sequence[ArrayLike],
+        least_sizes: int,
+    ) -> None:
+        if len(set(sizes)) < least_sizes or min(sizes) <= 0:
+            raise UsageError(
+                f"This fit needs {least_sizes} different positive sizes or more, not {list(sizes)}."
+            )
+        xs, ys = [np.asarray(one, float) for one in x], [np.atleast_2d(one) for one in y]
+        if not len(sizes) == len(xs) == len(ys) or any(
+            a.ndim != 1 or len(a) < 4 or b.shape != (len(ys[0]), len(a))
+            for a, b in zip(xs, ys, strict=True)
+        ):
+            raise UsageError(
+                "For each size give K ≥ 4 values of x, and y of shape (seeds, K) with the same "
+                "number of seeds throughout."
+            )
+        self.x, self.y = np.concatenate(xs), np.concatenate(ys, axis=1).astype(float)
+        self.log_size = np.repeat(np.log(sizes), [len(one) for one in xs])
+        self.seeds = len(self.y)
+
+    def mean(self, kept: np.ndarray) -> Points:
+        return np.ma.masked_invalid(self.y[kept]).mean(axis=0).filled(np.nan)
+
+
+def _search(
+    residuals: Callable[[np.ndarray, Points], Points],
+    target: Points,
+    starts: Float[np.ndarray, "starts parameters"],
+) -> Float[np.ndarray, " parameters"]:
+    start = min(starts, key=lambda guess: _rms(residuals(guess, target)))
+    return least_squares(residuals, start, args=(target,), bounds=(-5, 5), gtol=1e-12).x
+
+
+def _unit(z: Points) -> Points:
+    return (z - z.min()) / np.ptp(z)
+
+
+def _spline(z: Points, pieces: int) -> Float[np.ndarray, "points pieces+3"]:
+    knots = np.pad(np.linspace(0, 1, pieces + 1), 3, mode="edge")
+    return BSpline.design_matrix(z, knots, 3).toarray()
+
+
+def _rms(values: Points) -> float:
+    return float(np.sqrt(np.mean(values**2)))
