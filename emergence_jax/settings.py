@@ -37,9 +37,9 @@ def setting(default: Any, **rule: Any) -> Any:
     return dataclasses.field(default=default, metadata={"rule": Rule(**rule)})
 
 
-def section(default: type, **kinds: type) -> Any:
-    """Declares a group of settings. A config picks among `kinds` with the group's key `kind`."""
-    return dataclasses.field(default_factory=default, metadata={"kinds": kinds})
+def section(default: type) -> Any:
+    """Declares a group of settings. A config can pick another class with the group's key `kind`."""
+    return dataclasses.field(default_factory=default)
 
 
 def rule_of(field: dataclasses.Field) -> Rule:

@@ -32,12 +32,12 @@ def attend(
 
 
 def attend_to_few(
-    q: Float[Array, "B 1 D"],
-    keys: Sequence[Float[Array, "B 1 D"]],
-    values: Sequence[Float[Array, "B 1 D"]],
+    q: Float[Array, "B D"],
+    keys: Sequence[Float[Array, "B D"]],
+    values: Sequence[Float[Array, "B D"]],
     heads: int,
     dropout: Dropout,
-) -> Float[Array, "B 1 D"]:
+) -> Float[Array, "B D"]:
     """One position attends to a few, each given as its own array.
 
     A batch of tiny products runs far below a machine's speed. Here every operation is elementwise
@@ -46,7 +46,7 @@ def attend_to_few(
     width = q.shape[-1]
     head_of = jnp.asarray(np.repeat(np.eye(heads), width // heads, axis=0), q.dtype)
     if len(keys) == 1:
-        return values[0] * (dropout(jnp.ones((len(q), 1, heads), q.dtype)) @ head_of.T)
+        return values[0] * (dropout(jnp.ones((len(q), heads), q.dtype)) @ head_of.T)
     scores = [jnp.matmul(q * k, head_of, preferred_element_type=jnp.float32) for k in keys]
     weights = dropout(jax.nn.softmax(jnp.stack(scores) * (width // heads) ** -0.5, axis=0))
     terms = [(w.astype(q.dtype) @ head_of.T) * v for w, v in zip(weights, values, strict=True)]

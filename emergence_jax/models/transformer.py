@@ -87,7 +87,7 @@ class TransformerBlock(nn.Module):
         self, x: Float[Array, "B T D"], last: int, train: bool
     ) -> Float[Array, "B S D"]:
         total = x.shape[1]
-        columns = jnp.split(x, total, axis=1)
+        columns = jnp.split(x.reshape(len(x), -1), total, axis=1)
         h = [self.attention_norm(column) for column in columns]
         k, v = [self.key(column) for column in h], [self.value(column) for column in h]
         dropout = partial(self.dropout, deterministic=not train)
@@ -96,7 +96,7 @@ class TransformerBlock(nn.Module):
             q, seen = self.query(h[t]), slice(t + 1)
             mixed = attend_to_few(q, k[seen], v[seen], self.settings.heads, dropout)
             written.append(self._write(columns[t], mixed, train))
-        return jnp.concatenate(written, axis=1)
+        return jnp.concatenate(written, axis=1).reshape(len(x), last, -1)
 
     def _write(
         self, x: Float[Array, "*N D"], mixed: Float[Array, "*N D"], train: bool

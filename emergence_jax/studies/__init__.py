@@ -1,1 +1,15 @@
-"""Kinds of experiment: which members to train, and what to fit and draw."""
+"""Kinds of experiment. This is the only package where tasks, models, theory and the engine meet."""
+
+# A study is the class of this name in `studies/<key>.py`, and `report/<key>.py` reports on it.
+STUDIES = {
+    "grid": "Grid",
+    "k_coverage": "KCoverage",
+}
+
+# The classes that `task.kind` and `model.kind` can name. A config may also give a class itself.
+KINDS = {
+    "composition": "emergence_jax.composition.task:CompositionTask",
+    "language": "emergence_jax.language.task:LanguageTask",
+    "transformer": "emergence_jax.models.transformer:Transformer",
+    "mamba": "emergence_jax.models.mamba:Mamba",
+}

@@ -6,13 +6,14 @@ functions each traced setting of the member is a JAX scalar.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from emergence_jax.models.network import Architecture, Network
@@ -20,6 +21,7 @@ from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import Settings, digest, identity, setting, with_values
 from emergence_jax.training.loss import cross_entropy
 from emergence_jax.training.optimizer import Optimizer
+from emergence_jax.training.packing import Layout, Packed, layout_of, pack, unpack
 from emergence_jax.training.schedule import Train
 from emergence_jax.training.task import Batch, Data, Metrics, Task
 
@@ -42,7 +44,7 @@ class Member(Settings):
         train, parts = self.train, {"settings": identity(self)}
         if not self.optimizer.constant:
             parts["budget"] = {"steps": train.steps}
-        if train.stop.metric or train.stop.patience_epochs:  # It can stop at evaluations only.
+        if train.stop.reads:  # It can stop at evaluations only.
             parts["stops"] = {"at": [train.eval_every, train.eval_growth, train.keep_steps]}
         return digest(parts)
 
@@ -52,6 +54,10 @@ class Member(Settings):
         dtype = jnp.bfloat16 if precision == "bfloat16" else jnp.float32
         return Network(self.model, task.vocab_size, task.max_length, dtype, self.train.remat)
 
+    @property
+    def layout(self) -> Layout:
+        return _layout(self.network)
+
     def tracing(self, values: Mapping[str, Array]) -> "Member":
         """A copy whose traced settings are these scalars."""
         copy = with_values(self, values)
@@ -60,34 +66,34 @@ class Member(Settings):
 
 
 class State(NamedTuple):
-    params: Any
+    weights: Packed
     optimizer: optax.OptState
     redraws: Int[Array, ""]  # Batches so far that overflowed their rows and were drawn again.
 
 
 def init(member: Member) -> State:
-    tokens = jnp.zeros((1, 1), jnp.int32)
-    params = member.network.init(_stream(member.init_seed, _WEIGHTS), tokens)["params"]
-    return State(params, member.optimizer.transformation(0.0).init(params), jnp.int32(0))
+    weights = pack(initial_params(member.network, _stream(member.init_seed, _WEIGHTS)))
+    return State(weights, member.optimizer.transformation(0.0).init(weights), jnp.int32(0))
 
 
 def step(
-    member: Member, state: State, data: Data, number: Int[Array, ""], shard: Any = lambda b: b
+    member: Member, state: State, data: Data, number: Int[Array, ""], mesh: Mesh | None = None
 ) -> tuple[State, Float[Array, ""]]:
-    """Makes update `number`, counted from 0. `shard` may spread a batch's rows over devices."""
+    """Makes update `number`, counted from 0. A `mesh` splits it along its axis "batch"."""
     batch = member.task.batch(data, batch_key(member.data_seed, number), member.train.batch_size)
     redraws = state.redraws + (0 if batch.redraws is None else batch.redraws)
     key = jax.random.fold_in(_stream(member.init_seed, _DROPOUT), number)
-    value, gradients = loss_and_gradients(member, state.params, batch, key, shard)
+    params = unpack(_place(state.weights, mesh, PartitionSpec()), member.layout)
+    value, gradients = loss_and_gradients(member, params, batch, key, mesh)
     rate = member.optimizer.rate(number, jnp.asarray(member.train.steps))
     updates, moments = member.optimizer.transformation(rate).update(
-        gradients, state.optimizer, state.params
+        pack(gradients), state.optimizer, state.weights
     )
-    return State(optax.apply_updates(state.params, updates), moments, redraws), value
+    return State(optax.apply_updates(state.weights, updates), moments, redraws), value
 
 
 def evaluate(member: Member, state: State, data: Data) -> Metrics:
-    model = Predictor(member.network, state.params)
+    model = Predictor(member.network, unpack(state.weights, member.layout))
     return member.task.evaluate(data, model, _stream(member.data_seed, _EVALUATION))
 
 
@@ -97,7 +103,7 @@ def batch_key(data_seed: int | Int[Array, ""], number: int | Int[Array, ""]) -> 
 
 
 def loss_and_gradients(
-    member: Member, params: Any, batch: Batch, key: PRNGKeyArray, shard: Any = lambda b: b
+    member: Member, params: Any, batch: Batch, key: PRNGKeyArray, mesh: Mesh | None = None
 ) -> tuple[Float[Array, ""], Any]:
     """The weighted mean loss of a batch and its gradient, in `train.microbatches` passes."""
     weights = jnp.ones(batch.targets.shape) if batch.weights is None else batch.weights
@@ -105,7 +111,7 @@ def loss_and_gradients(
 
     @jax.value_and_grad
     def loss(params: Any, part: Any, key: PRNGKeyArray) -> Float[Array, ""]:
-        part = shard(part)
+        part = _place(part, mesh, PartitionSpec("batch"))
         inputs = part.tokens, part.targets.shape[1], part.positions, part.segments
         features: Any = member.network.apply(
             {"params": params}, *inputs, method="features", rngs={"dropout": key}
@@ -127,6 +133,21 @@ def loss_and_gradients(
     zero = jnp.float32(0), jax.tree.map(jnp.zeros_like, params)
     parts = jax.tree.map(split, batch), jax.random.split(key, passes)
     return jax.lax.scan(accumulate, zero, parts)[0]
+
+
+def _place(arrays: Any, mesh: Mesh | None, spec: PartitionSpec) -> Any:
+    if mesh is None:
+        return arrays
+    return jax.lax.with_sharding_constraint(arrays, NamedSharding(mesh, spec))
+
+
+def initial_params(network: Network, key: PRNGKeyArray) -> Any:
+    return network.init(key, jnp.zeros((1, 1), jnp.int32))["params"]
+
+
+@cache
+def _layout(network: Network) -> Layout:
+    return layout_of(jax.eval_shape(lambda: initial_params(network, jax.random.key(0))))
 
 
 def _stream(seed: int | Int[Array, ""], purpose: int) -> PRNGKeyArray:

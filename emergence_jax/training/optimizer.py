@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 from jaxtyping import Float, Int
 
 from emergence_jax.settings import Settings, setting
+from emergence_jax.training.packing import Packed
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,11 @@ class Optimizer(Settings):
 
     def transformation(self, rate: Float[Array, ""] | float) -> optax.GradientTransformation:
         clip = (
-            optax.identity() if self.clip_norm is None else optax.clip_by_global_norm(self.clip_norm)
+            optax.identity()
+            if self.clip_norm is None
+            else optax.clip_by_global_norm(self.clip_norm)
         )
-        adamw = optax.adamw(
-            rate, self.beta1, self.beta2, weight_decay=self.weight_decay, mask=_matrices
-        )
+        # As in both papers, biases and the gains of norms do not decay.
+        mask: Any = Packed(matrices=True, vectors=False)  # type: ignore[arg-type]
+        adamw = optax.adamw(rate, self.beta1, self.beta2, weight_decay=self.weight_decay, mask=mask)
         return optax.chain(clip, adamw)
-
-
-def _matrices(params: Any) -> Any:
-    """As in both papers, biases and the gains of norms do not decay."""
-    return jax.tree.map(lambda p: p.ndim > 1, params)

@@ -21,6 +21,12 @@ class Stop(Settings):
     patience_epochs: float | None = setting(None, above=0)
     fit_metric: str = setting("train_accuracy")
 
+    @property
+    def reads(self) -> list[str]:
+        """The metrics that the rule needs."""
+        patience = [self.fit_metric, "epoch_size"] if self.patience_epochs else []
+        return [self.metric, *patience] if self.metric else patience
+
 
 @dataclass(frozen=True)
 class Train(Settings):
@@ -58,15 +64,20 @@ class Train(Settings):
         return sorted(steps)
 
 
+def meets(value: float, target: float) -> bool:
+    """`value >= target`, where 950 of 1,000 counts as 0.95 although float32 rounds it down."""
+    return value >= target - 1e-6 * abs(target)
+
+
 def verdict(train: Train, history: Sequence[tuple[int, Mapping[str, float]]]) -> str:
     """A member's status, given its metrics at each evaluation so far."""
     (step, metrics), stop = history[-1], train.stop
     if not math.isfinite(metrics.get("loss", 0.0)):
         return "diverged"
-    if stop.metric is not None and metrics[stop.metric] >= stop.target:
+    if stop.metric is not None and meets(metrics[stop.metric], stop.target):
         return "reached"
     if stop.patience_epochs is not None:
-        fitted = next((s for s, m in history if m[stop.fit_metric] >= stop.target), step)
+        fitted = next((s for s, m in history if meets(m[stop.fit_metric], stop.target)), step)
         if (step - fitted) * train.batch_size >= stop.patience_epochs * metrics["epoch_size"]:
             return "gave-up"
     return "done" if step >= train.steps else "running"

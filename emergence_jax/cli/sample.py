@@ -1,0 +1,30 @@
+"""Print a config's training examples as text, one a line.
+
+They are those of its first seed, at the first value of each axis.
+"""
+
+import argparse
+
+from emergence_jax.errors import UsageError
+
+EXAMPLE = "emergence sample --config k_coverage -n 20"
+MAX_EXAMPLES = 10**6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, help="a file or a shipped name")
+    parser.add_argument("-n", type=int, default=20, help="how many examples (default: 20)")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not 1 <= args.n <= MAX_EXAMPLES:
+        raise UsageError(f"-n must be from 1 to {MAX_EXAMPLES:,}, not {args.n:,}.")
+    from emergence_jax.config import source
+    from emergence_jax.config.values import Flag
+    from emergence_jax.runner.sample import examples
+    from emergence_jax.sweep import devices
+
+    devices.start()
+    flags = {path: Flag(text) for path, text in args.overrides.items()}
+    for line in examples(source.read(args.config), flags, args.n):
+        print(line)

@@ -1,0 +1,89 @@
+"""A study's report as data: its fits and findings, and the parts of its page in order."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from emergence_jax.theory.power_law import PowerLaw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_ROWS = 60  # Of a table on a page or a terminal. The run's CSV files hold all rows.
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    table: pd.DataFrame | None = None
+    name: str | None = None  # Of the figure's files.
+    draw: "Callable[[], Figure] | None" = None
+    printed: bool = False  # Also shown on the terminal.
+
+
+@dataclass
+class Report:
+    """All text is plain. It is escaped on its way into the page."""
+
+    title: str
+    fits: list[dict[str, Any]] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)  # The rest of summary.json.
+    parts: list[Part] = field(default_factory=list)
+
+    def say(self, text: str, printed: bool = True) -> None:
+        self.parts.append(Part(text, printed=printed))
+
+    def table(self, caption: str, table: pd.DataFrame, printed: bool = True) -> None:
+        if not table.empty:
+            self.parts.append(Part(caption, table=table, printed=printed))
+
+    def figure(self, name: str, caption: str, draw: "Callable[[], Figure]") -> None:
+        """The caption says what the figure shows. `draw` is called under `style.RC`."""
+        self.parts.append(Part(caption, name=name, draw=draw))
+
+    def fit(self, name: str, law: PowerLaw, axes: Mapping[str, Any], **more: Any) -> None:
+        self.fits.append({"name": name, **asdict(law), "axes": dict(axes), **more})
+
+    def text(self) -> str:
+        shown = (
+            part.text if part.table is None else f"{part.text}\n{as_text(part.table)}"
+            for part in self.parts
+            if part.printed
+        )
+        return "\n\n".join(shown)
+
+
+def label(axes: Mapping[str, Any]) -> str:
+    """Axis values in few words: `learning_rate = 0.001, n = 12`."""
+    return ", ".join(
+        str(value) if path == "case" else f"{path.rpartition('.')[2]} = {cell(value)}"
+        for path, value in axes.items()
+    )
+
+
+def exponent(law: PowerLaw) -> str:
+    interval = "no interval" if law.ci_low is None else f"{law.ci_low:.2f}, {law.ci_high:.2f}"
+    return f"{law.exponent:.2f} [{interval}]"
+
+
+def cell(value: Any) -> str:
+    if value is None or value is pd.NA or value != value:
+        return "–"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return str(value)
+    number = float(value)
+    return f"{number:,.0f}" if abs(number) >= 100 or number.is_integer() else f"{number:.3g}"
+
+
+def cells(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A table's first rows as text, and a line about the others."""
+    more = len(table) - MAX_ROWS
+    return table.head(MAX_ROWS).map(cell), f"… and {more:,} more rows" if more > 0 else ""
+
+
+def as_text(table: pd.DataFrame) -> str:
+    shown, more = cells(table)
+    return f"{shown.to_string(index=False)}\n{more}".rstrip()

@@ -1,0 +1,45 @@
+"""How far a run is, in a few lines."""
+
+import time
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+from emergence_jax.store.folder import Folder
+from emergence_jax.store.run import Run
+
+_STALE = 300  # Seconds without news after which a unit counts as stopped. Compiling is silent.
+
+
+def status(path: Path | str) -> str:
+    run, folder = Run(path), Folder.open(path)
+    news = [unit.progress() for unit in folder.units]
+    started = [unit for unit in news if unit]
+    live = [unit for unit in started if unit["running"] and time.time() - unit["time"] < _STALE]
+    state = "finished" if run.finished else "running" if live else "not running"
+
+    counts = Counter(run.members["status"])
+    unfinished = counts.pop("running", 0) + counts.pop("waiting", 0)
+    running = min(sum(unit["running"] for unit in live), unfinished)
+    diverged = counts.pop("diverged", 0)
+    early = ", ".join(f"{n:,} {name}" for name, n in sorted(counts.items()) if name != "done")
+    lines = [
+        f"{run.header['name']}:{run.header['size']} in {run.path}: {state}",
+        f"members: {counts.total():,} done{f' ({early})' if early else ''}, {running:,} running, "
+        f"{diverged:,} diverged, {unfinished - running:,} waiting",
+    ]
+    seconds = sum((Counter(unit["seconds"]) for unit in started), Counter())
+    if trained := sum(unit["trained"] for unit in started):
+        speed = trained / seconds["total"] * max(len(live), 1)
+        total = seconds.pop("total")
+        shares = ", ".join(f"{name} {s / total:.0%}" for name, s in seconds.most_common())
+        lines += [f"speed: {speed:,.0f} member-steps/s", f"spent: {_clock(total)} ({shares})"]
+        if not run.finished:
+            per_unit = sum(unit["trained"] + unit["left"] for unit in started) / len(started)
+            left = sum(unit["left"] for unit in started) + per_unit * news.count(None)
+            lines.append(f"time left: about {_clock(left / speed)}")
+    return "\n".join(lines + run.notes)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,1 @@
+"""Running a sweep from end to end: its folder, its units and its report."""

@@ -1,0 +1,104 @@
+"""A checked sweep with its folder: what `emergence sweep` runs."""
+
+import errno
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from emergence_jax.config import source as sources
+from emergence_jax.config.sweep import Point, Sweep, resolve
+from emergence_jax.errors import UsageError
+from emergence_jax.report.publish import provisional, publish
+from emergence_jax.runner import prepare
+from emergence_jax.store.folder import Folder, UnitFolder
+from emergence_jax.sweep import devices, interrupts
+from emergence_jax.sweep.chains import Chain, UnitBusy, run_unit
+from emergence_jax.sweep.progress import Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    source: sources.Source
+    sweep: Sweep
+    chains: dict[str, Point]
+
+    @classmethod
+    def check(
+        cls,
+        source: sources.Source,
+        flags: Mapping[str, Any],
+        workdir: Path | str | None,
+        accelerated: bool,
+    ) -> "Job":
+        """Refuses all that can be known to be wrong, and writes nothing."""
+        path = Path(workdir or f"runs/{source.name}-{source.size}").expanduser().absolute()
+        folder = prepare.existing(path)
+        # A run keeps the precision that it was made with, wherever it goes on.
+        precision = folder.header["config"].get("train.precision") if folder else None
+        if not isinstance(precision, str):
+            precision = "bfloat16" if accelerated else "float32"
+        sweep = resolve(source, flags, precision)
+        chains = prepare.chains_of(sweep)
+        prepare.check(path, sweep, chains)
+        return cls(path, source, sweep, chains)
+
+    def plan(self, units: int | None = None) -> int:
+        """Makes or grows the run folder, and gives its number of units."""
+        devices.agree(0)
+        if jax.process_index() == 0:
+            prepare.write_plan(self.path, self.source, self.sweep, self.chains, units)
+        devices.agree(0)
+        return len(Folder.open(self.path).plan)
+
+    def train(self, only: Sequence[int] | None = None, evaluate_saved: bool = False) -> None:
+        """Runs the units in turn. One that another process holds is passed over, then named."""
+        plan, first_host = Folder.open(self.path).plan, jax.process_index() == 0
+        for index in (i for i in only or () if not 0 <= i < len(plan)):
+            raise UsageError(f"There is no unit {index}. The run has units 0 to {len(plan) - 1}.")
+        units = {i: list(map(self._chain, plan[i])) for i in only or range(len(plan))}
+        progress = Progress(sum(c.expected_members * c.steps for u in units.values() for c in u))
+        busy = []
+
+        def after_round() -> None:
+            if first_host and (line := provisional(self.path)):
+                progress.say(line)
+
+        try:
+            with interrupts.deferred():
+                for index, chains in units.items():
+                    unit = UnitFolder(self.path, index, writes=first_host)
+                    try:
+                        run_unit(unit, chains, progress, after_round, evaluate_saved)
+                    except UnitBusy as error:
+                        busy.append(error)
+        finally:
+            progress.close()
+        if busy:
+            raise busy[0]
+
+    def publish(self) -> str:
+        """Writes the tables and the report, and gives the closing text."""
+        return publish(self.path) if jax.process_index() == 0 else ""
+
+    def _chain(self, name: str) -> Chain:
+        point = self.chains[name]
+        expected = len(point.study.preview(point.position.seed))
+        start = partial(point.study.chain, point.position)
+        return Chain(name, prepare.step_budget(point), expected, start)
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Orbax and Arrow wrap the system's error in their own."""
+    while error is not None:
+        words = ("No space left on device", "Disk quota exceeded")
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        if any(phrase in str(error) for phrase in words):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

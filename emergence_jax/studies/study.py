@@ -1,0 +1,75 @@
+"""What every study is: settings, and a chain to run for each seed and each point of the axes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from emergence_jax.composition.task import CompositionTask
+from emergence_jax.models.network import Architecture
+from emergence_jax.models.transformer import Transformer
+from emergence_jax.settings import Settings, digest, identity, section, setting, with_values
+from emergence_jax.sweep.chains import Notebook, Request, Rounds
+from emergence_jax.training.member import MAX_SEED, Member
+from emergence_jax.training.optimizer import Optimizer
+from emergence_jax.training.schedule import Train
+from emergence_jax.training.task import Task
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a chain stands in its sweep."""
+
+    seed: int
+    seeds: Sequence[int]
+    axes: Mapping[str, Sequence[Any]]  # Of its case.
+
+
+@dataclass(frozen=True)
+class Study(Settings, ABC):
+    @abstractmethod
+    def chain(self, position: Position, notebook: Notebook) -> Rounds | None:
+        """Yields requests, is sent their results, and writes its findings to the notebook.
+
+        It must ask for the same members whenever it gets the same results. A study that trains
+        nothing is a plain function.
+        """
+
+    def preview(self, seed: int) -> list[Member]:
+        """Members like those that the chain will train, and about as many.
+
+        Their data is built before anything is written, so that bad settings are refused early.
+        `--dry-run` and the progress bar count them.
+        """
+        return []
+
+    def chain_id(self, seed: int) -> str:
+        return "c" + digest([identity(self), seed])[1:]
+
+
+@dataclass(frozen=True)
+class TrainingStudy(Study):
+    task: Task = section(CompositionTask)
+    model: Architecture = section(Transformer)
+    optimizer: Optimizer = section(Optimizer)
+    train: Train = section(Train)
+    # Each is the chain's seed unless it is set.
+    data_seed: int | None = setting(None, at_least=0, at_most=MAX_SEED)
+    init_seed: int | None = setting(None, at_least=0, at_most=MAX_SEED)
+
+    def member(self, seed: int, changes: Mapping[str, Any] | None = None) -> Member:
+        """`changes` are settings by dotted path, such as `{"task.train_size": 500}`."""
+        seeds = (seed if own is None else own for own in (self.data_seed, self.init_seed))
+        member = Member(self.task, self.model, self.optimizer, self.train, *seeds)
+        return with_values(member, changes or {})
+
+    def request(
+        self, seed: int, changes: Mapping[str, Any] | None = None, role: str = "main"
+    ) -> Request:
+        return Request(self.member(seed, changes), {"role": role, **(changes or {})})
+
+    def preview(self, seed: int) -> list[Member]:
+        return [self.member(seed)]
+
+    def chain_id(self, seed: int) -> str:
+        return "c" + digest([identity(self), seed, self.member(seed).id])[1:]

@@ -1,0 +1,83 @@
+"""Starting JAX, and moving arrays between the host and the devices of one host or of several."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding
+
+from emergence_jax.errors import UsageError
+
+
+def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> None:
+    """Call before any JAX operation. `hosts` are the arguments of `jax.distributed.initialize`."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(cache / "emergence_jax" / "xla"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        with suppress(RuntimeError):  # JAX is already running, as in a notebook.
+            jax.config.update("jax_num_cpu_devices", _cores())
+    if hosts is not None:  # Only on request: detecting a cluster can query cloud metadata hosts.
+        jax.distributed.initialize(**hosts)
+    if require not in (None, jax.default_backend()):
+        raise UsageError(
+            f"--device {require} was asked for, but JAX sees only {describe()}. Install the "
+            f"extra [{'tpu' if require == 'tpu' else 'cuda'}] and check JAX_PLATFORMS, or leave "
+            "the flag out."
+        )
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def describe() -> str:
+    return f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+
+
+def memory_per_device() -> int:
+    if on_cpu():
+        return psutil.virtual_memory().total // jax.local_device_count()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 16 * 2**30)
+
+
+def mesh(devices_per_member: int) -> Mesh:
+    count = jax.device_count()
+    if count % devices_per_member or devices_per_member.bit_count() > 1:
+        raise UsageError(
+            f"train.devices_per_member is {devices_per_member}. It must be a power of two that "
+            f"divides the number of devices ({describe()})."
+        )
+    return Mesh(np.reshape(jax.devices(), (-1, devices_per_member)), ("members", "batch"))
+
+
+def put(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
+    """Every host has the whole array, and gives its own devices their parts."""
+    return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])
+
+
+def get(arrays: Any) -> Any:
+    """The whole of each array, on every host. A copy, since buffers are donated to the next step."""
+    if jax.process_count() > 1:
+        arrays = multihost_utils.process_allgather(arrays, tiled=True)
+    return jax.tree.map(np.array, jax.device_get(arrays))
+
+
+def agree(value: int) -> int:
+    """The largest of all hosts' values. It also makes them wait for each other."""
+    if jax.process_count() == 1:
+        return value
+    return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,148 @@
+"""Brings a unit's members to their end, from whatever its folder already holds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import pandas as pd
+
+from emergence_jax.errors import UsageError
+from emergence_jax.models.predictor import Predictor
+from emergence_jax.settings import digest
+from emergence_jax.store.folder import CohortRecord
+from emergence_jax.store.shards import by_step, evaluation_rows, read_shards, write_shard
+from emergence_jax.sweep import checkpoints, devices, planning
+from emergence_jax.sweep.cohort import Cohort, History, OutOfMemory, Workplace
+from emergence_jax.training.member import Member
+
+
+@dataclass(frozen=True)
+class Result:
+    """A member that has stopped: `done`, `reached`, `gave-up` or `diverged`."""
+
+    member: Member
+    status: str
+    _trainer: "Trainer"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each evaluated step and a column for each metric."""
+        return self._trainer.metrics(self.member)
+
+    def model(self, step: int | None = None) -> Predictor:
+        """The member's model at one of `train.keep_steps`, or at its last step."""
+        return Predictor(self.member.network, self._trainer.weights(self.member, step))
+
+
+class Trainer:
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._records = {m: record for record in place.unit.cohorts() for m in record.members}
+        self._shards: tuple[Any, Any] = None, None
+
+    def steps_left(self, member: Member) -> int:
+        step, status = self._state(member)
+        return max(member.train.steps - step, 0) if status in ("running", "done") else 0
+
+    def train(self, members: Iterable[Member]) -> None:
+        longest = sorted(members, key=lambda member: member.train.steps)
+        distinct = list({member.id: member for member in longest}.values())
+        for group in planning.cohorts(m for m in distinct if m.id not in self._records):
+            ids, first = [member.id for member in group], group[0]
+            lanes = planning.most_lanes(first)
+            record = CohortRecord(digest(ids)[1:], ids, first.layout, lanes, devices.describe())
+            self._records |= dict.fromkeys(ids, record)
+        for group in self._by_record(distinct):
+            self._finish(self._records[group[0].id], group)
+
+    def result(self, member: Member) -> Result:
+        step, status = self._state(member)
+        # Another request may have trained it for longer than this one asks.
+        return Result(member, status if step <= member.train.steps else "done", self)
+
+    def metrics(self, member: Member) -> pd.DataFrame:
+        record = self._records[member.id]
+        paths = self._place.unit.shards(record)
+        if self._shards[0] != paths:
+            self._shards = paths, read_shards(paths)
+        rows = self._shards[1]
+        return by_step(rows[(rows["member"] == member.id) & (rows["step"] <= member.train.steps)])
+
+    def weights(self, member: Member, step: int | None) -> Any:
+        return checkpoints.weights_in(self._place.unit, self._records[member.id], member.id, step)
+
+    def evaluate_saved(self, members: Sequence[Member]) -> None:
+        """Evaluates every saved step again. Only metrics that a step lacks are added."""
+        unit = self._place.unit
+        for group in self._by_record(members):
+            record, rows = self._records[group[0].id], []
+            for save in record.saves:
+                steps = dict(zip(record.members, save.steps, strict=True))
+                for step in sorted({steps[member.id] for member in group}):
+                    there = [member for member in group if steps[member.id] == step]
+                    metrics = Cohort(self._place, record, there, save).evaluate()
+                    rows.append(evaluation_rows([m.id for m in there], step, metrics))
+            self._place.check_lease()
+            record.added_shards += 1
+            if unit.writes:
+                write_shard(unit.shard(record, f"added-{record.added_shards}"), rows)
+            unit.write_cohort(record)
+            devices.agree(0)
+
+    def _finish(self, record: CohortRecord, members: list[Member]) -> None:
+        while waiting := [member for member in members if self.steps_left(member)]:
+            if record.devices != devices.describe():
+                self._note(record, f"moved from {record.devices} to {devices.describe()}")
+                record.devices, record.lanes = devices.describe(), planning.most_lanes(waiting[0])
+            # Members that are being trained further may stand at different steps.
+            start = [(self._state(member)[0], member.train.steps) for member in waiting]
+            together = [m for m, own in zip(waiting, start, strict=True) if own == start[0]]
+            try:
+                cohort = Cohort(self._place, record, together, next(reversed(record.saves), None))
+                cohort.train({member.id: self._history(member) for member in together})
+            except checkpoints.DamagedCheckpoint as error:
+                record.saves.pop()
+                record.added_shards, self._shards = 0, (None, None)
+                back = max(record.saves[-1].steps) if record.saves else 0
+                self._note(record, f"went back to step {back}. {error}")
+            except OutOfMemory as error:
+                self._narrow(record, error.lanes)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                rows = jax.device_count() // together[0].train.devices_per_member
+                size = planning.footprint(together[0])
+                self._narrow(record, size.lanes_for(len(together) / rows, record.lanes) // 2)
+            cohort = None  # Frees the devices before the next is placed.
+
+    def _narrow(self, record: CohortRecord, lanes: int) -> None:
+        if lanes == 0:
+            raise UsageError(
+                "One member alone does not fit a device's memory. Raise train.microbatches or "
+                "train.devices_per_member, or set train.remat."
+            )
+        record.lanes = lanes
+        self._note(record, f"ran short of memory, and goes on with {lanes} member(s) a device")
+
+    def _note(self, record: CohortRecord, text: str) -> None:
+        record.notes.append(f"Cohort {record.name} {text.rstrip('.')}.")
+        self._place.progress.say(record.notes[-1])
+
+    def _history(self, member: Member) -> History:
+        if not self._records[member.id].saves or not member.train.stop.reads:
+            return []
+        return list(self.metrics(member)[member.train.stop.reads].to_dict("index").items())
+
+    def _state(self, member: Member) -> tuple[int, str]:
+        record = self._records.get(member.id)
+        if record is None or not record.saves:
+            return 0, "running"
+        row, save = record.members.index(member.id), record.saves[-1]
+        return save.steps[row], save.statuses[row]
+
+    def _by_record(self, members: Sequence[Member]) -> list[list[Member]]:
+        groups: dict[str, dict[str, Member]] = {}
+        for member in members:
+            groups.setdefault(self._records[member.id].name, {})[member.id] = member
+        return [list(group.values()) for group in groups.values()]
