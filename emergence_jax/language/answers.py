@@ -68,7 +68,7 @@ def draw_probes(
     rooms = stream(np.full(len(bins) * items, shape[-1]))
     size = len(rooms.offsets)
     length_bits, sentence_bits, order_bits, swap_bits = random_bits(
-        key, len(rooms.starts), bits_needed(rooms), size, size
+        key, len(rooms.starts), bits_needed(grammar, rooms), size, size
     )
     lengths = jnp.stack(
         [

@@ -42,7 +42,11 @@ def draw_examples(
     count = len(stream.starts)
     scrambles, conditions = UNSCRAMBLE in layout.tasks, CONDITIONAL in layout.tasks
     kind_bits, sentence_bits, order_bits, operand_bits = random_bits(
-        key, count, bits_needed(stream), scrambles * len(stream.offsets), conditions * count
+        key,
+        count,
+        bits_needed(grammar, stream),
+        scrambles * len(stream.offsets),
+        conditions * count,
     )
     kinds = layout.strata.draw(kind_bits)
     sentences = draw_sentences(grammar, lists, stream, lookup(layout.words, kinds), sentence_bits)

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, PRNGKeyArray, UInt32
 
-from emergence_jax.language.derivation import derive, lookup
+from emergence_jax.language.derivation import derive, lookup, tree_bits
 from emergence_jax.language.grammar import Grammar
 from emergence_jax.language.graph import TypeGraph
 from emergence_jax.language.layout import Stream
@@ -92,8 +92,8 @@ def random_bits(key: PRNGKeyArray, *sizes: int) -> list[UInt32[Array, " _"]]:
     return jnp.split(bits, np.cumsum(sizes)[:-1])
 
 
-def bits_needed(stream: Stream) -> int:
-    return 3 * len(stream.offsets) + len(stream.starts)
+def bits_needed(grammar: Grammar, stream: Stream) -> int:
+    return len(stream.offsets) + len(stream.starts) + tree_bits(grammar, stream)
 
 
 def draw_sentences(
@@ -105,9 +105,9 @@ def draw_sentences(
 ) -> Sentences:
     """Sentences of these lengths, from the grammar's exact distribution given the length."""
     size = len(stream.offsets)
-    tree_bits, word_bits, edge_bits = jnp.split(bits, [2 * size, 3 * size])
+    word_bits, edge_bits, role_bits = jnp.split(bits, [size, size + len(lengths)])
     length = lookup(lengths, stream.sentence)
-    roles = derive(grammar, length, stream.offsets, tree_bits.reshape(2, size))
+    roles = derive(grammar, stream, lengths, role_bits)
     subjects = lookup(lists.edge_entity, (edge_bits % lists.edges).astype(jnp.int32))
     subject = lookup(subjects, stream.sentence)
 
