@@ -1,0 +1,78 @@
+"""Choosing training examples to raise k-coverage: the future work of Chang et al.
+
+Random data wastes labels twice. Two equivalent fragments share a context only by luck, and some
+fragments are shown far less often than others. Here the fragments take turns. Each is first shown
+where its likely equivalents are, until it has k-equivalent partners, and from then on where they
+are shown least, which covers that context for all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from emergence_jax.theory.coverage.limits import IndexSet
+from emergence_jax.theory.coverage.partitions import group_ids
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+_PARTNERS = 2  # with one, pairs of fragments could stay apart from the rest of their class
+
+
+def choose(
+    candidates: Int[np.ndarray, "P L"],
+    label: Callable[[int], int],
+    index_set: IndexSet,
+    k: int,
+    rng: np.random.Generator,
+) -> Iterator[int]:
+    """Yields the indices of distinct candidate inputs, in the order in which to train on them.
+
+    `label(i)` is the answer of candidate i, and is called only once i is chosen. With k = 0 it is
+    not used: the fragments take turns in random contexts, as a control.
+    """
+    rest = [p for p in range(candidates.shape[1]) if p not in index_set]
+    fragment, context = (group_ids(*candidates[:, list(part)].T) for part in (index_set, rest))
+    unchosen = np.full((fragment.max() + 1, context.max() + 1), -1, np.int32)
+    unchosen[fragment, context] = np.arange(len(candidates))
+    labels = _Labels(*unchosen.shape)
+    while (waiting := np.flatnonzero((unchosen >= 0).any(axis=1))).size:
+        for a in rng.permutation(waiting):
+            free = rng.permutation(np.flatnonzero(unchosen[a] >= 0))
+            c = free[np.argmax(labels.worth(a, k)[free])] if k else free[0]
+            chosen, unchosen[a, c] = int(unchosen[a, c]), -1
+            yield chosen
+            if k:
+                labels.add(a, c, label(chosen))
+
+
+class _Labels:
+    """The answers so far, by context and fragment."""
+
+    def __init__(self, n_fragments: int, n_contexts: int) -> None:
+        self._answers = np.zeros((n_contexts, n_fragments), np.int32)
+        self._shown = np.zeros((n_contexts, n_fragments), bool)
+        self._distinct: set[int] = set()
+
+    def add(self, fragment: int, context: int, answer: int) -> None:
+        self._answers[context, fragment], self._shown[context, fragment] = answer, True
+        self._distinct.add(answer)
+
+    def worth(self, fragment: int, k: int) -> Float[np.ndarray, " C"]:
+        """Ranks the contexts in which to show a fragment next."""
+        mine = np.flatnonzero(self._shown[:, fragment])
+        common = self._shown[mine]
+        agree = np.sum(
+            common & (self._answers[mine] == self._answers[mine, fragment, None]), axis=0
+        )
+        possible = agree == common.sum(axis=0)
+        possible[fragment] = False
+        linked = np.flatnonzero(possible & (agree >= k))
+        if len(linked) >= _PARTNERS:
+            return -self._shown[:, linked].sum(axis=1)
+        # Among m answers and about as many classes, each agreement multiplies the odds by m.
+        others, m = np.flatnonzero(possible), max(len(self._distinct), 2)
+        return self._shown[:, others] @ (1 / (1 + float(m) ** (1 - agree[others])))

@@ -1,0 +1,43 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from emergence_jax.theory.coverage import k_coverage
+from emergence_jax.theory.coverage.design import choose
+
+
+def two_hop(n):
+    rng = np.random.default_rng(0)
+    f1, f2 = rng.integers(n, size=(2, n, n))
+    inputs = rng.permutation(list(itertools.product(range(n), repeat=3)))
+    return inputs, f2[f1[inputs[:, 0], inputs[:, 1]], inputs[:, 2]]
+
+
+@pytest.mark.parametrize("k", [0, 1, 3])
+def test_orders_every_candidate_and_reads_only_chosen_labels(k):
+    inputs, answers = two_hop(6)
+    order = []
+
+    def label(i):
+        assert i in order
+        return answers[i]
+
+    for i in choose(inputs[:150], label, (0, 1), k, np.random.default_rng(0)):
+        order.append(i)
+    assert sorted(order) == list(range(150))
+
+
+def test_covers_more_than_random_data_or_equal_turns():
+    inputs, answers = two_hop(20)
+    pool, test, size = inputs[:-500], inputs[-500:], 1800
+
+    def share(rows):
+        return np.mean(k_coverage(pool[rows], answers[rows], test, max_k=3).cutoff == 3)
+
+    def chosen(k):
+        order = choose(pool, answers.__getitem__, (0, 1), k, np.random.default_rng(0))
+        return list(itertools.islice(order, size))
+
+    assert share(chosen(3)) > 0.95
+    assert max(share(np.arange(size)), share(chosen(0))) < 0.8
