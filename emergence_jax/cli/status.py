@@ -7,10 +7,10 @@ EXAMPLE = "emergence status runs/k_coverage-smoke"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="DIR", help="a run's folder")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run's folder")
 
 
 def run(args: argparse.Namespace) -> None:
     from emergence_jax.report.status import status
 
-    print(status(args.run))
+    print(status(args.folder))

@@ -1,4 +1,4 @@
-"""A config, checked once: a frozen study for each case and each point of the axes, and the seeds."""
+"""A config, checked once: a frozen study for each case, point of the axes and seed."""
 
 import dataclasses
 import importlib
@@ -113,12 +113,12 @@ def _read_case(
             raise UsageError(f"There is no setting {path}. {mend.strip()}")
     if values.get("train.precision") == "auto":
         values["train.precision"] = precision
-    if isinstance(steps := values.get("train.steps"), list) and len(steps) > 1:
-        if 0 in _as_list(values["optimizer.cooldown"]):
-            raise UsageError(
-                "train.steps cannot be an axis under a constant learning rate: a shorter run is the "
-                f"start of a longer one. Train {max(steps)} steps and read the earlier ones."
-            )
+    steps = _as_list(values.get("train.steps"))
+    if len(steps) > 1 and 0 in _as_list(values["optimizer.cooldown"]):
+        raise UsageError(
+            "train.steps cannot be an axis under a constant learning rate: a shorter run is the "
+            f"start of a longer one. Train {max(steps)} steps and read the earlier ones."
+        )
     return values, classes
 
 

@@ -76,7 +76,8 @@ def _rule(run: Run, axes: Labels, models: pd.DataFrame, coverage: pd.DataFrame) 
     if patience := settings["train.stop.patience_epochs"]:
         rule += f" and within {patience:g} epochs of fitting its training set"
     when = "reaches" if settings["train.stop.metric"] == "id_accuracy" else "ends at"
-    text = f"N_req is the least N whose model {when} {models['target'].iloc[0]:g} in-domain accuracy {rule}."
+    target = models["target"].iloc[0]
+    text = f"N_req is the least N whose model {when} {target:g} in-domain accuracy {rule}."
     text += " Coverage must reach the same share of the same items."
     if ambiguous := models["ambiguous_inputs"].iloc[0]:
         text += f" These inputs reach the answer by more than one path: {ambiguous}."
@@ -146,7 +147,7 @@ def _coverage(
         row = {"": source, "k": int(k), "exponent": exponent(fit) if fit else None}
         if models["two_hop"].all():
             row["Theorem 6.1"] = 2.5 - 0.5 / k
-        ratio = _geometric_mean(own["chain"].map(model_n_req) / own["n_req"])
+        ratio = _geometric_mean(own["chain"].map(model_n_req).astype(float) / own["n_req"])
         rows.append(row | {"model ÷ coverage": ratio, "implied right": own["correct"].mean()})
     report.table("k-coverage. True coverage leaves out agreements by chance:", pd.DataFrame(rows))
     overview = axes | {"model": exponent(law) if law else None}

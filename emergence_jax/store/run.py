@@ -51,7 +51,7 @@ class Run:
 
     @property
     def config(self) -> dict[str, Any]:
-        """Every setting by its dotted path. An axis, or a setting that cases differ in, is a list."""
+        """Every setting by its dotted path. An axis, or one that cases differ in, is a list."""
         return self.header["config"]
 
     @property

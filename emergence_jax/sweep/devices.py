@@ -64,7 +64,7 @@ def put(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
 
 
 def get(arrays: Any) -> Any:
-    """The whole of each array, on every host. A copy, since buffers are donated to the next step."""
+    """The whole of each array, on every host. A copy, since the next step reuses buffers."""
     if jax.process_count() > 1:
         arrays = multihost_utils.process_allgather(arrays, tiled=True)
     return jax.tree.map(np.array, jax.device_get(arrays))
