@@ -4,6 +4,14 @@
 STUDIES = {
     "grid": "Grid",
     "k_coverage": "KCoverage",
+    "phases": "Phases",
+    "overgeneralization": "Overgeneralization",
+    "density": "Density",
+    "percolation": "Percolation",
+    "percolation_threshold": "PercolationThreshold",
+    "onset_scaling": "OnsetScaling",
+    "data_design": "DataDesign",
+    "theorem": "Theorem",
 }
 
 # The classes that `task.kind` and `model.kind` can name. A config may also give a class itself.

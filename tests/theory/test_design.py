@@ -14,7 +14,7 @@ def two_hop(n):
     return inputs, f2[f1[inputs[:, 0], inputs[:, 1]], inputs[:, 2]]
 
 
-@pytest.mark.parametrize("k", [0, 1, 3])
+@pytest.mark.parametrize("k", [1, 3])
 def test_orders_every_candidate_and_reads_only_chosen_labels(k):
     inputs, answers = two_hop(6)
     order = []
@@ -28,16 +28,13 @@ def test_orders_every_candidate_and_reads_only_chosen_labels(k):
     assert sorted(order) == list(range(150))
 
 
-def test_covers_more_than_random_data_or_equal_turns():
+def test_covers_more_than_random_data():
     inputs, answers = two_hop(20)
     pool, test, size = inputs[:-500], inputs[-500:], 1800
 
     def share(rows):
         return np.mean(k_coverage(pool[rows], answers[rows], test, max_k=3).cutoff == 3)
 
-    def chosen(k):
-        order = choose(pool, answers.__getitem__, (0, 1), k, np.random.default_rng(0))
-        return list(itertools.islice(order, size))
-
-    assert share(chosen(3)) > 0.95
-    assert max(share(np.arange(size)), share(chosen(0))) < 0.8
+    order = choose(pool, answers.__getitem__, (0, 1), 3, np.random.default_rng(0))
+    assert share(list(itertools.islice(order, size))) > 0.95
+    assert share(np.arange(size)) < 0.8

@@ -31,8 +31,7 @@ def choose(
 ) -> Iterator[int]:
     """Yields the indices of distinct candidate inputs, in the order in which to train on them.
 
-    `label(i)` is the answer of candidate i, and is called only once i is chosen. With k = 0 it is
-    not used: the fragments take turns in random contexts, as a control.
+    `label(i)` is the answer of candidate i, and is called only once i is chosen.
     """
     rest = [p for p in range(candidates.shape[1]) if p not in index_set]
     fragment, context = (group_ids(*candidates[:, list(part)].T) for part in (index_set, rest))
@@ -42,11 +41,10 @@ def choose(
     while (waiting := np.flatnonzero((unchosen >= 0).any(axis=1))).size:
         for a in rng.permutation(waiting):
             free = rng.permutation(np.flatnonzero(unchosen[a] >= 0))
-            c = free[np.argmax(labels.worth(a, k)[free])] if k else free[0]
+            c = free[np.argmax(labels.worth(a, k)[free])]
             chosen, unchosen[a, c] = int(unchosen[a, c]), -1
             yield chosen
-            if k:
-                labels.add(a, c, label(chosen))
+            labels.add(a, c, label(chosen))
 
 
 class _Labels:
