@@ -12,6 +12,8 @@ STUDIES = {
     "onset_scaling": "OnsetScaling",
     "data_design": "DataDesign",
     "theorem": "Theorem",
+    "evidence": "Evidence",
+    "path_ambiguity": "PathAmbiguity",
 }
 
 # The classes that `task.kind` and `model.kind` can name. A config may also give a class itself.
