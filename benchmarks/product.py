@@ -1,0 +1,188 @@
+"""The product's side of each contest, through the engine that a sweep uses."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict
+
+from benchmarks.plan import Job, Plan
+from emergence_jax.composition.task import CompositionTask
+from emergence_jax.language import answers
+from emergence_jax.language.task import LanguageTask
+from emergence_jax.language.vocabulary import SEP, UNSCRAMBLE
+from emergence_jax.models.transformer import Transformer
+from emergence_jax.settings import with_values
+from emergence_jax.sweep import devices, planning
+from emergence_jax.sweep.packs import Pack, build_data
+from emergence_jax.sweep.program import program_for
+from emergence_jax.training.member import Member, batch_key, init
+from emergence_jax.training.optimizer import Optimizer
+from emergence_jax.training.packing import unpack
+from emergence_jax.training.schedule import Train
+
+_TWO_HOP = Member(
+    CompositionTask(n=24, train_size=2900),
+    Transformer(layers=2, heads=4, width=48),  # GPT-2, so with biases.
+    Optimizer(learning_rate=3e-3, beta2=0.98, weight_decay=0.5),
+    Train(batch_size=512),
+)
+_LANGUAGE = Member(
+    LanguageTask(mix=(0.2, 0.4, 0.4)),
+    Transformer(layers=2, heads=2, width=128, bias=False, gelu="exact"),
+    Optimizer(learning_rate=1e-3, beta2=0.95, weight_decay=1e-4),
+    Train(batch_size=128),
+)
+# 384 sentences: in each of four bins of length, 48 with seen pairs and 48 with unseen ones.
+_UNSCRAMBLING = {"task.eval.metrics": ("unscramble",), "task.eval.items": 48}
+WORKLOADS = {
+    "two_hop": _TWO_HOP,
+    "language": _LANGUAGE,
+    "unscrambling": with_values(_LANGUAGE, _UNSCRAMBLING | {"train.batch_size": 16}),
+}
+
+
+def describe() -> tuple[str, str]:
+    """The backend, and its devices in words."""
+    devices.start()
+    return jax.default_backend(), devices.describe()
+
+
+def member_for(plan: Plan, workload: str) -> Member:
+    return with_values(WORKLOADS[workload], {"train.precision": plan.precision})
+
+
+class Sweep:
+    """Seeds of one member on all devices, in packs that take turns as a cohort's do."""
+
+    def __init__(self, template: Member, count: int, lanes: int, stride: int) -> None:
+        seeds = ({"data_seed": seed, "init_seed": seed} for seed in range(count))
+        self.members, self.stride = [with_values(template, s) for s in seeds], stride
+        self.program, data = program_for(template), build_data(self.members)
+        width = lanes * jax.device_count()
+        parts = (slice(start, start + width) for start in range(0, count, width))
+        self.packs = [
+            Pack.place(self.program, self.members[part], width, data[part], None, 0)
+            for part in parts
+        ]
+
+    def train(self) -> int:
+        """One stride. Gives its member-steps."""
+        for p in self.packs:
+            arguments = p.state, p.data, p.values, p.number
+            train = self.program.compiled("train", *arguments, stride=self.stride)
+            p.state, p.loss, p.number = train(*arguments)
+        jax.block_until_ready([pack.loss for pack in self.packs])
+        return self.stride * len(self.members)
+
+    def evaluate(self) -> int:
+        """Gives the number of members."""
+        for pack in self.packs:
+            arguments = pack.state, pack.data, pack.values
+            pack.fetch(self.program.compiled("evaluate", *arguments)(*arguments))
+        return len(self.members)
+
+
+def full_sweep(plan: Plan, workload: str) -> Sweep:
+    """One pack, which keeps every device busy."""
+    devices.start()
+    member, count, lanes = member_for(plan, workload), jax.device_count(), 1
+    if plan.wide:
+        fit = planning.footprint(member).most_lanes(devices.memory_per_device())
+        lanes = min(max(plan.lanes(workload) // count, 2), fit)
+    return Sweep(member, lanes * count, lanes, plan.stride(workload))
+
+
+def training(plan: Plan, workload: str) -> Job:
+    """Counts member-steps, with the drawing of their batches."""
+    sweep = full_sweep(plan, workload)
+
+    def loss() -> float:
+        sweep.train()
+        return float(sweep.packs[0].fetch(sweep.packs[0].loss)[0])
+
+    return Job(sweep.train, loss)
+
+
+def unscrambling(plan: Plan) -> Job:
+    """Counts members evaluated: sentences drawn, decoded, parsed and scored."""
+    sweep = full_sweep(plan, "unscrambling")
+    # Decoding stops at the end mark, which an untrained model never writes.
+    for _ in range((20 if plan.quick else 400) // sweep.stride):
+        sweep.train()
+    return Job(sweep.evaluate)
+
+
+def matrix_product(plan: Plan) -> Job:
+    """Counts floating-point operations, with one large product on each device."""
+    size, times = (2048, 1) if plan.backend == "cpu" else (8192, 20)
+    matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(plan.precision))
+    copies, square = [jax.device_put(matrix, d) for d in jax.devices()], jax.jit(lambda x: x @ x)
+
+    def advance() -> float:
+        jax.block_until_ready([square(copy) for _ in range(times) for copy in copies])
+        return 2 * size**3 * times * len(copies)
+
+    return Job(advance)
+
+
+def export(plan: Plan, workload: str) -> dict[str, float]:
+    """Saves the first member for the baselines. Gives a step's examples and useful FLOP."""
+    devices.start()
+    member = member_for(plan, workload)
+    steps = 0 if workload == "unscrambling" else 2 * plan.stride(workload)
+    arrays = snapshot(member, steps)
+    np.savez(plan.scratch / f"{workload}.npz", **arrays)
+    facts = {"examples": float(member.train.batch_size)}
+    if "positions" in arrays:
+        facts["flop"] = useful_flop(member, arrays["positions"][arrays["weights"] > 0]) / steps
+    if "prompt_lengths" in arrays:
+        facts["examples"] = len(arrays["prompt_lengths"])
+    return facts
+
+
+def snapshot(member: Member, steps: int) -> dict[str, Any]:
+    """A member's settings, first weights and first batches, or with no steps its test prompts."""
+    task, (data,) = member.task, build_data([member])
+
+    @jax.jit
+    def draw(data: Any) -> dict[str, Any]:
+        def batch(number: jax.Array) -> Any:
+            return task.batch(data, batch_key(member.data_seed, number), member.train.batch_size)
+
+        weights = flatten_dict(unpack(init(member).weights, member.layout), sep="/")
+        drawn = jax.lax.map(batch, jnp.arange(steps))._asdict() if steps else _prompts(task, data)
+        return {f"weight/{path}": array for path, array in weights.items()} | drawn
+
+    arrays = {name: np.asarray(array) for name, array in draw(data).items() if array is not None}
+    settings = dataclasses.asdict(member.model) | dataclasses.asdict(member.optimizer)
+    return arrays | {"settings": json.dumps(settings | {"batch_size": member.train.batch_size})}
+
+
+def useful_flop(member: Member, positions: Sequence[int] | np.ndarray) -> float:
+    """The products of a forward and backward pass over tokens at these places in their examples.
+
+    Padding, masked attention scores, lookups and all elementwise work count for nothing.
+    """
+    model, shapes = member.model, member.layout.items()
+    weights = sum(np.prod(shape) for path, shape in shapes if path.endswith("kernel"))
+    weights += member.task.vocab_size * model.width
+    attention = 2 * model.layers * model.width * np.sum(np.add(positions, 1, dtype=np.int64))
+    return 6.0 * float(weights * len(positions) + attention)
+
+
+def _prompts(task: Any, data: Any) -> dict[str, jax.Array]:
+    """As many sentences as an evaluation unscrambles, with the same shares of each length."""
+    bins = answers.length_bins(task.rules, task.eval.length_bins)
+    probes = answers.draw_probes(task.rules, data, bins, task.eval.items, jax.random.key(0))
+    words = jnp.concatenate([probes.scrambled(s) for s in (probes.seen, probes.unseen)], 1)
+    lengths = jnp.tile(probes.lengths, 2).ravel() + 2
+    rows = jnp.pad(words.reshape(len(lengths), -1), ((0, 0), (1, 0)), constant_values=UNSCRAMBLE)
+    return {
+        "prompts": rows.at[jnp.arange(len(rows)), lengths - 1].set(SEP),
+        "prompt_lengths": lengths,
+    }
