@@ -1,6 +1,6 @@
 """Times a whole percolation curve beside cpyrcolate, and again at ten times the edges.
 
-    python benchmarks/percolation.py [--edges 3000000]
+    python -m benchmarks.percolation [--edges 3000000]
 
 Each program shuffles the same edges and records the largest cluster after every one, on one core.
 Ours also records the connected pairs and the mean cluster size. Memory is the peak of the arrays

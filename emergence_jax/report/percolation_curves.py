@@ -54,9 +54,9 @@ def draw_curves(curves: Curves, threshold: float, label: str = "density p") -> F
             n = name.removeprefix(_SHARE).replace("inf", "∞")
             _compare(axes, curves, name, colour, f"n = {n}", math.inf if n == "∞" else _SMALL)
         axes.set_ylabel("share of pairs that T(n) connects")
-    magnified.set_yscale("log", nonpositive="mask")
     shares = np.asarray(curves[names[0]])
     magnified.set_ylim(shares[shares > 0].min(initial=1) / 2, 1.5)
+    style.log_axis(magnified, "y")
     for axes in (largest, mean, pairs, magnified):
         if threshold > 0 and threshold <= max(curves["p"]):
             mark = f"p_c = {threshold:.3g}" if axes is largest else None
@@ -72,5 +72,10 @@ def _compare(
     axes: Axes, curves: Curves, name: str, colour: object, label: str, below: float = math.inf
 ) -> None:
     theory = np.asarray(curves[f"{name}_theory"], float)
-    axes.plot(curves["p"], np.where(theory < below, theory, np.nan), color=colour, lw=1)
+    axes.plot(
+        curves["p"],
+        np.where((theory < below) & ((theory > 0) | ("share" not in name)), theory, np.nan),
+        color=colour,
+        lw=1,
+    )
     axes.plot(curves["p"], curves[name], "o", color=colour, ms=2.5, label=label)

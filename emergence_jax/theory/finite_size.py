@@ -73,32 +73,34 @@ def critical_point(
             raise UsageError("A mean of y is not positive. Leave out the points where it is 0.")
         return np.log(mean)
 
-    def solve(guess: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(guess: np.ndarray, target: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and each b, given x_c and a. All else enters linearly."""
         distance = curves.x - middle - guess[0] * span
         z = distance * np.exp(guess[1] * log_size)
-        small = np.vander(z / span, 4 if correction else 0) * (distance / span)[:, None]
+        small = np.vander(z / span, terms) * (distance / span)[:, None]
         design = np.column_stack([-log_size, _spline(_unit(z), 8), small])
         weights = np.linalg.lstsq(design, target)[0]
         return target - design @ weights, weights[0]
 
-    def residuals(guess: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return solve(guess, target)[0].ravel()
+    def fit(target: np.ndarray, starts: np.ndarray, terms: int) -> np.ndarray:
+        return _search(lambda guess, y: solve(guess, y, terms)[0].ravel(), target, starts)
 
     everyone = means(np.arange(curves.seeds))
     grid = itertools.product(np.linspace(-0.5, 0.5, 11), np.geomspace(0.1, 2.5, 15))
-    best = _search(residuals, everyone, np.array(list(grid)))
+    # Far from the answer the correction can stand in for F, so it only refines the plain fit.
+    terms = 4 if correction else 0
+    best = fit(everyone, fit(everyone, np.array(list(grid)), 0)[None], terms)
 
     def statistic(kept: np.ndarray) -> list[float]:
         target = means(kept)
-        shift, a = guess = _search(residuals, target, best[None])
-        b = solve(guess, target)[1]
+        shift, a = guess = fit(target, best[None], terms)
+        b = solve(guess, target, terms)[1]
         return [middle + shift * span, a, 1 / a, *b, *b / a]
 
     critical, a, nu, *rest = jackknife(statistic, curves.seeds)
     return [
         CriticalPoint(critical, a, rest[i], nu, rest[len(each) + i], _rms(left))
-        for i, left in enumerate(solve(best, everyone)[0].T)
+        for i, left in enumerate(solve(best, everyone, terms)[0].T)
     ]
 
 

@@ -1,0 +1,37 @@
+"""The test that Lubana et al. leave open: do models generalise where their graph percolates?"""
+
+from ml_collections import ConfigDict
+
+
+def get_config(size: str) -> ConfigDict:
+    config = ConfigDict(type_safe=False)
+    config.study = "percolation_threshold"
+    config.seeds = [0, 1, 2, 3]
+    # One entity and one descriptor a sentence. Verbs and conjunctions would give the classes away.
+    config.task = {"grammar": "pairs", "mix": (1, 0, 0), "marks": False}
+    config.task.graph = {
+        "classes": 4,
+        "entities": [80, 160, 320],
+        "properties": [80, 320, 1280],
+        "density_over_threshold": [0.5, 1, 1.5, 2, 3, 4, 6, 9],
+    }
+    config.model = {"layers": 2, "heads": 2, "width": 32, "bias": False}
+    config.optimizer = {"learning_rate": 3e-3, "beta2": 0.95}
+    config.train = {"steps": 200, "batch_size": 256, "eval_every": 25, "checkpoint_every": 200}
+
+    if size == "smoke":
+        config.seeds = [0, 1]
+        config.task.graph.update(
+            entities=80, properties=[80, 320], density_over_threshold=[0.75, 2, 4, 9]
+        )
+        config.train.update(steps=100, batch_size=128, eval_every=50)
+    if size == "paper":  # Its model and optimizer, on graphs around its 1,000 by 2,000.
+        config.seeds = list(range(8))
+        config.task.graph.update(
+            classes=10, entities=[500, 1000, 2000], properties=[500, 2000, 8000, 32_000]
+        )
+        config.task.graph.density_over_threshold = [0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 14, 21]
+        config.model.update(width=128)
+        config.optimizer.update(learning_rate=1e-3, weight_decay=1e-4, warmup_steps=200)
+        config.train.update(steps=10_000, batch_size=128, eval_every=250, checkpoint_every=2500)
+    return config

@@ -1,0 +1,53 @@
+"""What the two tests of the percolation hypothesis share: one score for a model and its graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from emergence_jax.errors import UsageError
+from emergence_jax.language.items import Items
+from emergence_jax.language.task import LanguageTask
+from emergence_jax.language.vocabulary import END, Role
+from emergence_jax.settings import section, setting
+from emergence_jax.studies.study import TrainingStudy
+
+Properties = Int[np.ndarray, "N K"]
+
+
+@dataclass(frozen=True)
+class PairStudy(TrainingStudy):
+    task: LanguageTask = section(LanguageTask)
+    # The threshold or the onset is where the AUC of unseen valid pairs first reaches this.
+    level: float = setting(0.75, above=0.5, below=1)
+
+    def check(self) -> None:
+        if self.task.graph.classes < 2 or "pairs" not in self.task.metric_groups:
+            raise UsageError(
+                "This study ranks valid pairs against invalid ones. It needs task.graph.classes of "
+                "2 or more, and `pairs` in task.eval.metrics."
+            )
+
+    def sizes(self) -> dict[str, Any]:
+        """N and M are one class's."""
+        graph = self.task.graph
+        counts = {"N": graph.entities / graph.classes, "M": graph.properties / graph.classes}
+        return counts | {"level": self.level}
+
+
+def graph_auc(
+    task: LanguageTask, items: Items, connected: Callable[[Properties], Bool[np.ndarray, "N K"]]
+) -> float:
+    """The metric `pairs/auc`, on the same items, of a judge that accepts the connected pairs.
+
+    `connected` is given K properties for each entity.
+    """
+    first = task.vocabulary.tokens(Role.DESCRIPTOR).start
+    unseen, invalid = np.asarray(items.unseen), np.asarray(items.invalid)
+    scored = (unseen[:, 0] != END) & (invalid[:, 0] != END)
+    if not scored.any():
+        return np.nan
+    right, wrong = (connected(np.maximum(t - first, 0))[scored].mean() for t in (unseen, invalid))
+    return float(1 + right - wrong) / 2
