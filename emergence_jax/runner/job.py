@@ -47,20 +47,27 @@ class Job:
         prepare.check(path, sweep, chains)
         return cls(path, source, sweep, chains)
 
-    def plan(self, units: int | None = None) -> int:
-        """Makes or grows the run folder, and gives its number of units."""
+    def plan(self, units: int | None = None, hardware: str | None = None) -> int:
+        """Makes or grows the run folder, and gives its number of units.
+
+        `hardware` names the devices that will train, where they are not this process's.
+        """
         devices.agree(0)
         if jax.process_index() == 0:
-            prepare.write_plan(self.path, self.source, self.sweep, self.chains, units)
+            prepare.write_plan(self.path, self.source, self.sweep, self.chains, units, hardware)
         devices.agree(0)
         return len(Folder.open(self.path).plan)
+
+    def units(self, only: Sequence[int] | None = None) -> list[int]:
+        count = len(Folder.open(self.path).plan)
+        for index in (i for i in only or () if not 0 <= i < count):
+            raise UsageError(f"There is no unit {index}. The run has units 0 to {count - 1}.")
+        return list(dict.fromkeys(only or range(count)))
 
     def train(self, only: Sequence[int] | None = None, evaluate_saved: bool = False) -> None:
         """Runs the units in turn. One that another process holds is passed over, then named."""
         plan, first_host = Folder.open(self.path).plan, jax.process_index() == 0
-        for index in (i for i in only or () if not 0 <= i < len(plan)):
-            raise UsageError(f"There is no unit {index}. The run has units 0 to {len(plan) - 1}.")
-        units = {i: list(map(self._chain, plan[i])) for i in only or range(len(plan))}
+        units = {i: list(map(self._chain, plan[i])) for i in self.units(only)}
         progress = Progress(sum(c.expected_members * c.steps for u in units.values() for c in u))
         busy = []
 

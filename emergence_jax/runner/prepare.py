@@ -73,7 +73,12 @@ def check(path: Path, sweep: Sweep, chains: dict[str, Point]) -> None:
 
 
 def write_plan(
-    path: Path, source: Source, sweep: Sweep, chains: dict[str, Point], units: int | None
+    path: Path,
+    source: Source,
+    sweep: Sweep,
+    chains: dict[str, Point],
+    units: int | None,
+    hardware: str | None = None,
 ) -> None:
     """New chains get new units, so the old units replay exactly as they ran."""
     with Lease(path):
@@ -89,13 +94,13 @@ def write_plan(
             {n: {"labels": chains[n].labels, "steps": step_budget(chains[n])} for n in group}
             for group in groups
         ]
-        header = folder.header if folder else _first_header(source)
+        header = folder.header if folder else _first_header(source, hardware)
         header |= {"axes": sweep.axes, "config": sweep.merged(), "cases": sweep.cases}
         write_json(path / "plan.json", plan)
         write_json(path / "config.json", header)
 
 
-def _first_header(source: Source) -> dict[str, Any]:
+def _first_header(source: Source, hardware: str | None) -> dict[str, Any]:
     versions = {"emergence_jax": __version__} | {p: metadata.version(p) for p in _PACKAGES}
     return {
         "format_version": FORMAT_VERSION,
@@ -103,7 +108,7 @@ def _first_header(source: Source) -> dict[str, Any]:
         "size": source.size,
         "versions": versions,
         "git_commit": _git_commit(),
-        "devices": devices.describe(),
+        "devices": hardware or devices.describe(),
     }
 
 

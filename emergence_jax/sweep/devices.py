@@ -25,6 +25,7 @@ def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> No
         with suppress(RuntimeError):  # JAX is already running, as in a notebook.
             jax.config.update("jax_num_cpu_devices", _cores())
     if hosts is not None:  # Only on request: detecting a cluster can query cloud metadata hosts.
+        jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
         jax.distributed.initialize(**hosts)
     if require not in (None, jax.default_backend()):
         raise UsageError(
@@ -32,6 +33,11 @@ def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> No
             f"extra [{'tpu' if require == 'tpu' else 'cuda'}] and check JAX_PLATFORMS, or leave "
             "the flag out."
         )
+
+
+def start_on_cpu() -> None:
+    """For a process that only plans. It leaves the accelerators of a shared machine alone."""
+    jax.config.update("jax_platforms", "cpu")
 
 
 def on_cpu() -> bool:

@@ -21,7 +21,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Enter after `jax.distributed.initialize`, whose own handler would swallow SIGTERM."""
+    """Inside, a signal only sets `pending`. A second Ctrl-C stops at once."""
 
     def note(number: int, _: FrameType | None) -> None:
         if _received and number == signal.SIGINT:
