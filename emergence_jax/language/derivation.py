@@ -12,6 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -111,7 +112,7 @@ def _walk(
 def _tables(grammar: Grammar) -> _Tables:
     inside, (left, right) = grammar.inside, grammar.pairs.T
     names = np.zeros(inside.shape, np.int32)
-    flat: dict[tuple[int, int], dict[bytes, float]] = {}
+    flat: dict[tuple[Any, Any], dict[bytes, float]] = {}
     yields, thresholds, outcomes, columns = bytearray([NO_ROLE]), [], [], 0
     for n, symbol in np.argwhere(inside.T):  # Short nodes first: children are named by then.
         table = grammar.branches[symbol, :, None] * inside[left, 1:n]

@@ -115,14 +115,7 @@ def _free(verdict: Verdict, bins: list[LengthBin], grammar: Grammar) -> Metrics:
         "grammatical": (verdict.grammatical, everything),
         "valid": (verdict.valid, everything),
     }
-    for name in (
-        ("descriptive", "relative", "subjects")
-        if grammar.uses(Role.VERB)
-        else (
-            "descriptive",
-            "subjects",
-        )
-    ):
+    for name in ("descriptive", "subjects", *["relative"] * grammar.uses(Role.VERB)):
         constraint = getattr(verdict, name)
         scores[name] = constraint.passed, constraint.total > 0
     length = verdict.lengths + 1

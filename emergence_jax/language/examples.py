@@ -91,7 +91,7 @@ def pack(examples: Examples, layout: Layout, loss_on_prompt: bool) -> Batch:
 
     filled = offsets < prompt + length
     scored = filled if loss_on_prompt else filled & (offsets >= prompt - 1)
-    batch = Batch(token(offsets), token(offsets + 1), scored.astype(jnp.float32))
+    batch = Batch(token(offsets), token(offsets + 1), jnp.float32(scored))
     if not layout.packed:
         return batch
     return batch._replace(positions=offsets * filled, segments=(example + 1) * filled)

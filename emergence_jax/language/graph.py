@@ -103,6 +103,13 @@ class TypeGraph:
         return self.class_properties[self.entity_class]
 
     @property
+    def distances(self) -> Int[np.ndarray, "classes M"]:
+        """Section 4.3: 0 for a class's valid properties, 1 for the others of a class that shares
+        some with it, and 2 for the rest."""
+        shares = self.class_properties @ self.class_properties.T
+        return np.where(self.class_properties, 0, np.where(shares[:, self.property_class], 1, 2))
+
+    @property
     def edges(self) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
         """Each seen pair's entity and property."""
         degrees = np.diff(self.seen.indptr)

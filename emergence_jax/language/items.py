@@ -23,17 +23,13 @@ class Items(NamedTuple):
 
 
 def draw_items(graph: TypeGraph, vocabulary: Vocabulary, count: int, seed: int) -> Items:
-    """Distance (section 4.3) is 0 for an unseen valid descriptor, 1 for an invalid one of a class
-    that shares properties with the entity's, and 2 for any other. If some classes share, all three
-    are measured from their entities.
-    """
+    """Pairs at a distance are never seen ones. If some classes share, they use their entities."""
     rng = np.random.default_rng([seed, 1])
     first = vocabulary.tokens(Role.DESCRIPTOR).start
     seen, valid = graph.seen.toarray(), graph.valid
     unseen, invalid = valid & ~seen, ~valid & ~seen
-    shares = graph.class_properties @ graph.class_properties.T
-    near = shares[:, graph.property_class][graph.entity_class]
-    sharing = (shares.sum(1) > 1)[graph.entity_class, None]
+    near = (graph.distances == 1)[graph.entity_class]
+    sharing = near.any(1, keepdims=True)
     sharing |= ~sharing.any()
 
     def by_entity(allowed: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from emergence_jax.errors import UsageError
 from emergence_jax.language.checker import types
 from emergence_jax.language.evaluation import GROUPS, Evaluation, score_pairs, score_sentences
 from emergence_jax.language.examples import Examples, draw_examples, pack, unpack
-from emergence_jax.language.grammar import Grammar, compile_grammar
+from emergence_jax.language.grammar import START, Grammar, compile_grammar
 from emergence_jax.language.graph import GraphSettings, TypeGraph, draw_graph
 from emergence_jax.language.items import draw_items
 from emergence_jax.language.layout import TASKS, Layout, layout, prompt_length
@@ -89,7 +89,7 @@ class LanguageTask(Task):
             )
         if self.length_limit < 2 or self.rules.share_kept == 0:
             unlimited = compile_grammar(read_rules(self.grammar), MAX_LENGTH_LIMIT - 1)
-            fits = np.flatnonzero(unlimited.word_counts) + 1 if unlimited.share_kept else []
+            fits = np.flatnonzero(unlimited.inside[START]) + 1
             raise UsageError(
                 f"No sentence of {self.grammar} fits task.length_limit={self.length_limit}. "
                 + (

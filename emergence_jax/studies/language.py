@@ -1,0 +1,35 @@
+"""What the studies of the language share: one member a chain, its graph and some of its text."""
+
+from dataclasses import dataclass
+
+from emergence_jax.errors import UsageError
+from emergence_jax.language.showcase import generations
+from emergence_jax.language.task import LanguageTask
+from emergence_jax.settings import leaves, section
+from emergence_jax.studies.seen_graph import record_seen_graph
+from emergence_jax.studies.study import Position, TrainingStudy
+from emergence_jax.sweep.chains import Notebook, Rounds
+
+
+@dataclass(frozen=True)
+class LanguageStudy(TrainingStudy):
+    task: LanguageTask = section(LanguageTask)
+
+    def chain(self, position: Position, notebook: Notebook) -> Rounds:
+        (result,) = yield [self.request(position.seed)]
+        record_seen_graph(result.member, notebook)
+        values = {path: value for path, value, _ in leaves(self)}
+        at_the_end = all(values.get(path) == axis[-1] for path, axis in position.axes.items())
+        if position.seed != position.seeds[0] or not at_the_end or result.status == "diverged":
+            return
+
+        def written() -> list[dict]:
+            last, models = int(result.metrics.index[-1]), {}
+            for step in sorted({last, *(s for s in self.train.keep_steps if s < last)}):
+                try:
+                    models[step] = result.model(step)
+                except UsageError:  # The run had passed this step before it was asked to keep it.
+                    continue
+            return list(generations(self.task, result.member.data_seed, models))
+
+        notebook.once("generations", written)

@@ -1,0 +1,13 @@
+"""Conditional generation from an entity and a property at distance 0, 1 or 2 (Figure 6)."""
+
+from dataclasses import dataclass
+
+from emergence_jax.errors import UsageError
+from emergence_jax.studies.language import LanguageStudy
+
+
+@dataclass(frozen=True)
+class Overgeneralization(LanguageStudy):
+    def check(self) -> None:
+        if "distance" not in self.task.metric_groups:
+            raise UsageError("This study needs `distance` among task.eval.metrics. Add it.")
