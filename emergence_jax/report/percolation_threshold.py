@@ -33,10 +33,11 @@ def build(run: Run) -> Report:
         scores = scores.assign(multiple=(scores["density"] / scores["threshold"]).round(9))
         main, level = scores[scores["role"] == "main"], float(scores["level"].iloc[0])
         report.say(
-            f"{label(axes)}{'. ' if axes else ''}The score is the AUC of unseen valid pairs against "
-            "invalid ones, at the last step. T(n) is scored on the same pairs, and accepts those "
-            f"that it connects. A threshold is the density at which the AUC first reaches {level:g}. "
-            "N and M are the entities and properties of one class. Intervals are 95%, over seeds."
+            f"{label(axes)}{'. ' if axes else ''}The score is the AUC of unseen valid pairs "
+            "against invalid ones, at the last step. T(n) is scored on the same pairs, and accepts "
+            "those that it connects. A threshold is the density at which the AUC first reaches "
+            f"{level:g}. N and M are the entities and properties of one class. Intervals are 95%, "
+            "over seeds."
         )
         _by_density(report, axes, scores)
         _thresholds(report, axes, main, level)
@@ -120,7 +121,7 @@ def _thresholds(report: Report, axes: Labels, main: pd.DataFrame, level: float) 
 def _scaling(report: Report, axes: Labels, main: pd.DataFrame, level: float) -> None:
     if not crossings.fit(_crossings(main, "model", level), ["NM"]):
         return report.say(f"No scaling law: models of fewer than two sizes cross {level:g}.")
-    rows = []
+    rows: list[dict[str, Any]] = []
     cases = [(source, level) for source in ("model", "model_peak", *_graphs(main))]
     cases += [(s, at) for at in _OTHER_LEVELS if at != level for s in ("model", GRAPH)]
     for source, at in cases:
@@ -147,12 +148,13 @@ def _scaling(report: Report, axes: Labels, main: pd.DataFrame, level: float) -> 
         "free constant (1 is a perfect fit):",
         pd.DataFrame(rows),
     )
-    plane, best = crossings.fit(_crossings(main, "model", level), ["N", "M"]), rows[0]["best"]
-    text = f"Of the three laws, {best} fits the models best."
+    plane = crossings.fit(_crossings(main, "model", level), ["N", "M"])
+    chosen = rows[0]["best"]
+    text = f"Of the three laws, {chosen} fits the models best."
     if plane and plane.laws[0].ci_low is not None:
         inside = all(
             (law.ci_low or 0) <= power <= (law.ci_high or 0)
-            for law, power in zip(plane.laws, LAWS[best], strict=True)
+            for law, power in zip(plane.laws, LAWS[chosen], strict=True)
         )
         text += f" Its exponents {'lie' if inside else 'do not both lie'} within the intervals."
     if (span := (main["M"] / main["N"]).max() / (main["M"] / main["N"]).min()) < _LEAST_SPAN:

@@ -61,10 +61,10 @@ def _replay(
         entity, prop = BipartiteGraph(edges[:count], shape).clusters()
         return graph_auc(task, items, lambda properties: prop[properties] == entity[:, None])
 
-    counts = (
-        np.unique(np.geomspace(1, len(edges), _POINTS).round().astype(int)) if len(edges) else []
-    )
-    curve = {0.0: 0.5} | {float(times[count - 1]): auc(count) for count in counts}
+    counts = np.unique(np.ceil(len(edges) ** np.linspace(0, 1, _POINTS)).astype(int))
+    curve = {0.0: 0.5} | {
+        float(times[count - 1]): auc(count) for count in counts[counts <= len(edges)] if count
+    }
     curve[float(steps)] = auc(len(edges))
     onset = percolation_onset(edges, shape)
     percolates = None if onset is None else float(times[onset - 1])

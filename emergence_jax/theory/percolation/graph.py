@@ -176,7 +176,7 @@ def _from_pairs(pairs: Iterable) -> BipartiteGraph:
 
     if not isinstance(pairs, pd.DataFrame):
         listed = isinstance(pairs, Iterable) and not isinstance(pairs, str)
-        rows = list(pairs) if listed else [pairs]
+        rows: list[Any] = list(pairs) if listed else [pairs]
         for i, row in enumerate(rows):
             if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 2:
                 raise UsageError(

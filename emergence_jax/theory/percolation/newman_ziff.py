@@ -98,7 +98,7 @@ def _merge(
     parent = np.full(entities + properties, -1, np.int32)  # At a root: minus its cluster's size.
     held = np.zeros(entities + properties, np.int32)  # At a root: its cluster's entities.
     held[:entities] = 1
-    best_e, best_p, pairs, squares_e, squares_p = 1, 0, 0, entities, properties
+    best_e, best_p, pairs, squares_e, squares_p = np.array([1, 0, 0, entities, properties])
     done = 0
     for k in range(len(at)):
         for i in range(done, at[k]):
