@@ -1,1 +1,1 @@
-"""The product against the best that one could do otherwise. Start with `python -m benchmarks.run`."""
+"""The product against the best alternatives. Start with `python -m benchmarks.run`."""

@@ -1,6 +1,6 @@
 """Times k-coverage against a pairwise implementation and a minimal SciPy script, and at scale.
 
-    python benchmarks/coverage.py [--data FOLDER] [pairwise] [process] [scale]
+    python -m benchmarks.coverage [--data FOLDER] [pairwise] [process] [scale]
 
 FOLDER holds `train.json` and `test.json` in the format of Chang et al. Without it, a 2-Hop set of
 the size of their cutoff experiment is made: n = 50, with 10,000 training and 10,000 test items.
@@ -11,18 +11,16 @@ import argparse
 import csv
 import itertools
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timing import Usage, ratios, seconds, spread, whole_process
 from emergence_jax.files.tables import write_csv
 from emergence_jax.theory.coverage import k_coverage, read_examples
 
@@ -129,34 +127,41 @@ def against_pairwise(data: Path, _: Path) -> None:
     words = np.array([[*a, *b] for a, b in zip(train.columns, test.columns, strict=True)]).T
     inputs, asked = np.split(np.unique(words, return_inverse=True)[1], [len(train)])
     answers = np.unique(train.answers, return_inverse=True)[1]
-    ours = []
-    for _repeat in range(7):
-        start = time.process_time()
-        found = k_coverage(inputs, answers, asked, max_k=MAX_K)
-        ours.append(time.process_time() - start)
-    start = time.process_time()
-    expected = pairwise_cutoffs(inputs, answers, asked)
-    plain = time.process_time() - start
-    assert found.cutoff.tolist() == expected
+    found, expected = [], []
+
+    def fast() -> None:
+        found[:] = k_coverage(inputs, answers, asked, max_k=MAX_K).cutoff.tolist()
+
+    ours = [seconds(fast, time.process_time) for _ in range(7)]
+    plain = seconds(
+        lambda: expected.extend(pairwise_cutoffs(inputs, answers, asked)), time.process_time
+    )
+    assert found == expected
     share = statistics.median(ours) / plain
-    print(f"k = 1…8, CPU time: {_spread(ours)} against {plain:.1f} s pairwise: {share:.2%}")
+    print(f"k = 1…8, CPU time: {spread(ours, ' s')} against {plain:.1f} s pairwise: {share:.2%}")
 
 
-def against_script(data: Path, scratch: Path) -> None:
+def whole_processes(data: Path, scratch: Path, rounds: int) -> tuple[list[Usage], list[Usage]]:
+    """The runs of `emergence coverage` and of the minimal script, in turn."""
     files = [data / "train.json", data / "test.json"]
     commands = {
         "ours": [*EMERGENCE, *files, "--out"],
         "script": [sys.executable, "-c", MINIMAL_SCRIPT, *files],
     }
     runs = defaultdict(list)
-    for name in list(commands) * 7:
-        runs[name].append(_measure([*commands[name], scratch / name]))
+    for name in list(commands) * rounds:
+        runs[name].append(whole_process([*commands[name], scratch / name]))
     ours, script = (csv.DictReader((scratch / name).read_text().splitlines()) for name in commands)
     assert [row["cutoff"] for row in ours] == [row["cutoff"] for row in script]
+    return runs["ours"], runs["script"]
+
+
+def against_script(data: Path, scratch: Path) -> None:
+    runs = whole_processes(data, scratch, 7)
     for i, clock in enumerate(["wall", "CPU"]):
-        a, b = ([run[i] for run in runs[name]] for name in commands)
-        ratio = statistics.median(a) / statistics.median(b)
-        print(f"whole process, {clock} time: {_spread(a)} against {_spread(b)}: {ratio:.2f}×")
+        a, b = ([run[i] for run in side] for side in runs)
+        times = f"{spread(a, ' s')} against {spread(b, ' s')}"
+        print(f"whole process, {clock} time: {times}: {spread(ratios(a, b), '×')}")
 
 
 def at_scale(_: Path, scratch: Path) -> None:
@@ -164,26 +169,13 @@ def at_scale(_: Path, scratch: Path) -> None:
     for hops, n, n_train in [(2, 200, 600_000), (3, 50, 200_000)]:
         for path, rows in zip(files, chain_task(n, hops, n_train, 10_000), strict=True):
             write_csv(path, [f"x{p + 1}" for p in range(hops + 1)] + ["t"], map(list, rows))
-        wall, cpu, memory = _measure([*EMERGENCE, *files, "--out", scratch / "cutoffs.csv"])
+        wall, cpu, memory = whole_process([*EMERGENCE, *files, "--out", scratch / "cutoffs.csv"])
         print(
             f"{hops}-Hop, n = {n}, N = {n_train:,}: {wall:.0f} s, {cpu:.0f} s CPU, {memory:.1f} GB"
         )
 
 
-def _measure(command: Sequence[str | Path]) -> tuple[float, float, float]:
-    """A process's wall seconds, CPU seconds and peak gigabytes."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0, command
-    memory = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, memory
-
-
-def _spread(seconds: Sequence[float]) -> str:
-    return f"{statistics.median(seconds):.3f} s ({min(seconds):.3f} to {max(seconds):.3f})"
-
-
-def _write_tagged(folder: Path) -> Path:
+def write_tagged(folder: Path) -> Path:
     for name, rows in zip(["train", "test"], chain_task(50, 2, 10_000, 10_000), strict=True):
         tags = [[f"<t_{token}>" for token in row] for row in rows.tolist()]
         items = [{"input_text": "".join(t[:-1]), "target_text": "".join(t) + "</a>"} for t in tags]
@@ -200,7 +192,7 @@ def main() -> None:
     if unknown := set(args.parts) - set(parts):
         parser.error(f"no part {unknown.pop()!r}; choose from {', '.join(parts)}")
     with tempfile.TemporaryDirectory() as scratch:
-        data = args.data or _write_tagged(Path(scratch))
+        data = args.data or write_tagged(Path(scratch))
         for name in args.parts or parts:
             parts[name](data, Path(scratch))
 

@@ -9,13 +9,13 @@ made during the call, as tracemalloc sees it.
 
 import argparse
 import math
-import time
 import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
 from cpyrcolate import compute_percolation_single
 
+from benchmarks.timing import in_turn
 from emergence_jax.theory.percolation import (
     BipartiteGraph,
     CompleteGraph,
@@ -36,8 +36,8 @@ def sparse(edges: int) -> BipartiteGraph:
     return random_subgraph(CompleteGraph(side, side), 4 / side)
 
 
-def measure(graph: BipartiteGraph, repeats: int) -> dict[str, tuple[float, float]]:
-    """Each program's least time in seconds, taking turns, and its peak memory in MB."""
+def measure(graph: BipartiteGraph, repeats: int) -> dict[str, tuple[list[float], float]]:
+    """Each program's seconds in each round, taking turns, and its peak memory in MB."""
     numbered = graph.edges + np.array([0, graph.shape[0]], np.int32)
 
     def ours() -> int:
@@ -55,13 +55,8 @@ def measure(graph: BipartiteGraph, repeats: int) -> dict[str, tuple[float, float
         peaks[name] = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
     if len(answers) > 1:
-        raise SystemExit(f"The programs disagree on the largest cluster: {answers}")
-    seconds = dict.fromkeys(programs, math.inf)
-    for _ in range(repeats):
-        for name, program in programs.items():
-            start = time.perf_counter()
-            program()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
+        raise RuntimeError(f"The programs disagree on the largest cluster: {answers}")
+    seconds = in_turn(programs, repeats)
     return {name: (seconds[name], peaks[name]) for name in programs}
 
 
@@ -75,8 +70,8 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for make in (complete, sparse):
         small, large = (measure(make(args.edges * times), args.repeats) for times in (1, 10))
-        for name, (seconds, memory) in small.items():
-            longer, more = large[name]
+        for name, (rounds, memory) in small.items():
+            seconds, longer, more = min(rounds), min(large[name][0]), large[name][1]
             print(
                 f"| {make.__name__} | {name} | {seconds:.3f} | {longer:.2f} "
                 f"({longer / seconds:.1f}×) | {memory:.0f} | {more:.0f} ({more / memory:.1f}×) |",

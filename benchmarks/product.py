@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -20,7 +19,7 @@ from emergence_jax.settings import with_values
 from emergence_jax.sweep import devices, planning
 from emergence_jax.sweep.packs import Pack, build_data
 from emergence_jax.sweep.program import program_for
-from emergence_jax.training.member import Member, batch_key, init
+from emergence_jax.training.member import Member, batch_key
 from emergence_jax.training.optimizer import Optimizer
 from emergence_jax.training.packing import unpack
 from emergence_jax.training.schedule import Train
@@ -70,12 +69,16 @@ class Sweep:
             for part in parts
         ]
 
+    def compile(self) -> Any:
+        p = self.packs[0]
+        arguments = p.state, p.data, p.values, p.number
+        return self.program.compiled("train", *arguments, stride=self.stride)
+
     def train(self) -> int:
         """One stride. Gives its member-steps."""
+        train = self.compile()
         for p in self.packs:
-            arguments = p.state, p.data, p.values, p.number
-            train = self.program.compiled("train", *arguments, stride=self.stride)
-            p.state, p.loss, p.number = train(*arguments)
+            p.state, p.loss, p.number = train(p.state, p.data, p.values, p.number)
         jax.block_until_ready([pack.loss for pack in self.packs])
         return self.stride * len(self.members)
 
@@ -131,39 +134,42 @@ def matrix_product(plan: Plan) -> Job:
 
 
 def export(plan: Plan, workload: str) -> dict[str, float]:
-    """Saves the first member for the baselines. Gives a step's examples and useful FLOP."""
-    devices.start()
-    member = member_for(plan, workload)
-    steps = 0 if workload == "unscrambling" else 2 * plan.stride(workload)
-    arrays = snapshot(member, steps)
+    """Saves a snapshot of the first member for the baselines: its settings, its first weights, and
+    its first batches or its test prompts. Gives the examples and the useful FLOP of a step.
+    """
+    pack = full_sweep(plan, workload).packs[0]
+    member, steps = pack.members[0], 2 * plan.stride(workload)
+    first = jax.tree.map(lambda x: x[0], pack.fetch(pack.state.weights))
+    weights = flatten_dict(jax.jit(lambda w: unpack(w, member.layout))(first), sep="/")
+    arrays = _prompts(member) if workload == "unscrambling" else batches(member, steps)
+    arrays |= {f"weight/{path}": array for path, array in weights.items()} | settings(member)
     np.savez(plan.scratch / f"{workload}.npz", **arrays)
-    facts = {"examples": float(member.train.batch_size)}
-    if "positions" in arrays:
+    if workload == "unscrambling":
+        return {"examples": len(arrays["prompts"])}
+    facts: dict[str, float] = {"examples": member.train.batch_size}
+    if workload == "language":
         facts["flop"] = useful_flop(member, arrays["positions"][arrays["weights"] > 0]) / steps
-    if "prompt_lengths" in arrays:
-        facts["examples"] = len(arrays["prompt_lengths"])
     return facts
 
 
-def snapshot(member: Member, steps: int) -> dict[str, Any]:
-    """A member's settings, first weights and first batches, or with no steps its test prompts."""
-    task, (data,) = member.task, build_data([member])
+def settings(member: Member) -> dict[str, Any]:
+    values = dataclasses.asdict(member.model) | dataclasses.asdict(member.optimizer)
+    return {"settings": json.dumps(values | {"batch_size": member.train.batch_size})}
+
+
+def batches(member: Member, steps: int) -> dict[str, Any]:
+    """Those that the engine draws for the member's first updates."""
 
     @jax.jit
-    def draw(data: Any) -> dict[str, Any]:
-        def batch(number: jax.Array) -> Any:
-            return task.batch(data, batch_key(member.data_seed, number), member.train.batch_size)
+    def draw(data: Any, number: int) -> Any:
+        return member.task.batch(data, batch_key(member.data_seed, number), member.train.batch_size)
 
-        weights = flatten_dict(unpack(init(member).weights, member.layout), sep="/")
-        drawn = jax.lax.map(batch, jnp.arange(steps))._asdict() if steps else _prompts(task, data)
-        return {f"weight/{path}": array for path, array in weights.items()} | drawn
-
-    arrays = {name: np.asarray(array) for name, array in draw(data).items() if array is not None}
-    settings = dataclasses.asdict(member.model) | dataclasses.asdict(member.optimizer)
-    return arrays | {"settings": json.dumps(settings | {"batch_size": member.train.batch_size})}
+    data = jax.device_put(build_data([member])[0])
+    stacked = jax.tree.map(lambda *own: np.stack(own), *(draw(data, i) for i in range(steps)))
+    return {name: array for name, array in stacked._asdict().items() if array is not None}
 
 
-def useful_flop(member: Member, positions: Sequence[int] | np.ndarray) -> float:
+def useful_flop(member: Member, positions: np.ndarray) -> float:
     """The products of a forward and backward pass over tokens at these places in their examples.
 
     Padding, masked attention scores, lookups and all elementwise work count for nothing.
@@ -175,14 +181,18 @@ def useful_flop(member: Member, positions: Sequence[int] | np.ndarray) -> float:
     return 6.0 * float(weights * len(positions) + attention)
 
 
-def _prompts(task: Any, data: Any) -> dict[str, jax.Array]:
+def _prompts(member: Any) -> dict[str, Any]:
     """As many sentences as an evaluation unscrambles, with the same shares of each length."""
-    bins = answers.length_bins(task.rules, task.eval.length_bins)
-    probes = answers.draw_probes(task.rules, data, bins, task.eval.items, jax.random.key(0))
-    words = jnp.concatenate([probes.scrambled(s) for s in (probes.seen, probes.unseen)], 1)
-    lengths = jnp.tile(probes.lengths, 2).ravel() + 2
-    rows = jnp.pad(words.reshape(len(lengths), -1), ((0, 0), (1, 0)), constant_values=UNSCRAMBLE)
-    return {
-        "prompts": rows.at[jnp.arange(len(rows)), lengths - 1].set(SEP),
-        "prompt_lengths": lengths,
-    }
+    task = member.task
+
+    @jax.jit
+    def draw(data: Any) -> Any:
+        bins = answers.length_bins(task.rules, task.eval.length_bins)
+        probes = answers.draw_probes(task.rules, data, bins, task.eval.items, jax.random.key(0))
+        words = jnp.concatenate([probes.scrambled(s) for s in (probes.seen, probes.unseen)], 1)
+        return words.reshape(-1, words.shape[-1]), jnp.tile(probes.lengths, 2).ravel()
+
+    words, counts = jax.device_get(draw(build_data([member])[0]))
+    prompts = np.pad(words, ((0, 0), (1, 0)), constant_values=UNSCRAMBLE)
+    prompts[np.arange(len(prompts)), counts + 1] = SEP
+    return {"prompts": prompts, "prompt_lengths": counts + 2}

@@ -42,7 +42,7 @@ def parser(description: str | None, names: Sequence[str]) -> argparse.ArgumentPa
 def publish(
     title: str, sections: Mapping[str, Callable[[], Section]], flags: argparse.Namespace
 ) -> int:
-    """Prints and saves each section as it ends, and survives any that fails. Gives the exit code."""
+    """Prints and saves each section as it ends, even after one fails. Gives the exit code."""
     head = f"# {title}\n\n{_machine()} Each cell is a median over rounds, then their range."
     if flags.quick:
         head += " **This was a quick run: its figures mean little.**"

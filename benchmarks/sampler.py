@@ -1,6 +1,6 @@
 """The on-device sampler against one written on NLTK, for the paper's language.
 
-    taskset -c 0 python benchmarks/sampler.py
+    taskset -c 0 python -m benchmarks.sampler
 
 Both draw from the same rule file, type graph and length limit. NLTK runs on one core, so pin the
 process to one for a ratio that means anything.
@@ -9,7 +9,6 @@ process to one for a ratio that means anything.
 import argparse
 import random
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,8 @@ import jax.numpy as jnp
 import nltk
 import numpy as np
 
+from benchmarks.product import WORKLOADS
+from benchmarks.timing import in_turn
 from emergence_jax.language.layout import TASKS
 from emergence_jax.language.rules import ROLE_NAMES, read_rules
 from emergence_jax.language.task import LanguageTask
@@ -30,10 +31,7 @@ from emergence_jax.language.vocabulary import (
     UNSCRAMBLE,
     Role,
 )
-from emergence_jax.models.transformer import Transformer
 from emergence_jax.training import member as training
-from emergence_jax.training.optimizer import Optimizer
-from emergence_jax.training.schedule import Train
 
 
 class NltkSampler:
@@ -124,14 +122,11 @@ def _repeated(draw: Callable[[Any, jax.Array], Any], data: Any, times: int) -> C
     return lambda: jax.block_until_ready(loop(data, keys))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    rounds, size, times = parser.parse_args().rounds, 128, 200
-    task, free = LanguageTask(mix=(0.2, 0.4, 0.4)), LanguageTask(mix=(1, 0, 0))
+def rates(rounds: int) -> dict[str, list[float]]:
+    """Sentences or examples a second, in each round."""
+    member: Any = WORKLOADS["language"]
+    task, free, size, times = member.task, LanguageTask(mix=(1, 0, 0)), member.train.batch_size, 200
     data, baseline = jax.device_put(task.build(0)), NltkSampler(task)
-    model = Transformer(layers=2, heads=2, width=128, bias=False)
-    member = training.Member(task, model, Optimizer(), Train(batch_size=size, precision="float32"))
     state = jax.jit(lambda: training.init(member))()
     step = jax.jit(lambda state, data: training.step(member, state, data, jnp.int32(0)))
 
@@ -145,14 +140,16 @@ def main() -> None:
         "examples, device": (_repeated(lambda *a: task.batch(*a, size), data, times), size * times),
         "training step": (lambda: jax.block_until_ready(step(state, data)), size),
     }
-    samples: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds + 1):  # In turn, so that a busy spell hits all alike. The first compiles.
-        for name, (job, count) in jobs.items():
-            start = time.perf_counter()
-            job()
-            samples[name].append(count / (time.perf_counter() - start))
-    rate = {name: statistics.median(values[1:]) for name, values in samples.items()}
-    print(f"{jax.devices()[0].device_kind}, batches of {size}, length limit {task.length_limit}")
+    seconds = in_turn({name: job for name, (job, _) in jobs.items()}, rounds + 1)
+    # The first round compiles.
+    return {name: [count / s for s in seconds[name][1:]] for name, (_, count) in jobs.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    rate = {name: statistics.median(r) for name, r in rates(parser.parse_args().rounds).items()}
+    print(f"{jax.devices()[0].device_kind}, at the paper's batch size and length limit")
     for name, value in rate.items():
         print(f"{name:20}{value:12,.0f} a second")
     for kind in ("sentences", "examples"):

@@ -1,0 +1,71 @@
+"""The PyTorch baselines are the product's model: on its weights they have its loss."""
+
+import importlib.util
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax.traverse_util import unflatten_dict
+
+from emergence_jax.composition.task import CompositionTask
+from emergence_jax.language.graph import GraphSettings
+from emergence_jax.language.task import LanguageTask
+from emergence_jax.models.predictor import Predictor
+from emergence_jax.models.transformer import Transformer
+from emergence_jax.training.member import Member
+from emergence_jax.training.optimizer import Optimizer
+from emergence_jax.training.schedule import Train
+from emergence_jax.training.task import Batch
+
+GRAPH = GraphSettings(entities=8, properties=8, verbs=4, classes=2, density=1.0)
+CASES = {
+    "two_hop": (CompositionTask(n=6, train_size=40), Transformer(width=16, heads=2)),
+    "language": (
+        LanguageTask(mix=(0.2, 0.4, 0.4), length_limit=12, graph=GRAPH),
+        Transformer(width=16, heads=2, bias=False, gelu="exact"),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_baselines_have_the_products_loss(case, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    product, models, baselines = (
+        importlib.import_module(f"benchmarks.{name}")
+        for name in ("product", "torch_models", "baselines")
+    )
+    member = Member(*CASES[case], Optimizer(), Train(batch_size=12, precision="float32"))
+    snapshot = product.batches(member, 1) | product.settings(member)
+    # Large random weights, gains and biases, so that every one of them moves the loss.
+    rng = np.random.default_rng(0)
+    flat = {p: rng.normal(0, 0.5, shape).astype(np.float32) for p, shape in member.layout.items()}
+    snapshot |= {f"weight/{path}": value for path, value in flat.items()}
+
+    @jax.jit
+    def product_loss(params, batch):
+        packing = {name: batch.get(name) for name in ("positions", "segments")}
+        targets = batch["targets"]
+        logits = Predictor(member.network, params)(
+            batch["tokens"], last=targets.shape[1], **packing
+        )
+        each = optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+        return jax.numpy.average(each, weights=batch.get("weights"))
+
+    batch = {name: snapshot[name][0] for name in Batch._fields if name in snapshot}
+    expected = pytest.approx(float(product_loss(unflatten_dict(flat, sep="/"), batch)), rel=1e-5)
+
+    settings, weights = models.settings_of(snapshot), models.weights_of(snapshot)
+    rows = {name: stacked[0] for name, stacked in models.batches_of(snapshot).items()}
+    for attention in ("fused", "products", "sums"):
+        lean = models.Lean.like(settings, attention=attention)
+        assert lean.loss(weights, rows).item() == expected
+    if case == "language":
+        weights["position"] = torch.nn.functional.pad(weights["position"], (0, 0, 0, 128))
+        padded = baselines.padded(baselines.unpacked(rows))
+        assert padded["tokens"].shape == (12, 128)
+        assert models.Lean.like(settings).loss(weights, padded).item() == expected
+    elif importlib.util.find_spec("transformers"):
+        assert models.gpt2(settings, weights, 10, torch.float32)[1](rows).item() == expected
