@@ -116,14 +116,15 @@ def _free(verdict: Verdict, bins: list[LengthBin], grammar: Grammar) -> Metrics:
         "valid": (verdict.valid, everything),
     }
     for name in ("descriptive", "subjects", *["relative"] * grammar.uses(Role.VERB)):
-        constraint = getattr(verdict, name)
-        scores[name] = constraint.passed, constraint.total > 0
+        # By word, not by sentence: else they would jump as soon as sentences stop rambling.
+        kept, total = getattr(verdict, name)
+        scores[name] = kept / jnp.maximum(total, 1), total
     length = verdict.lengths + 1
     in_bin = {f"/{b.name}": (b.shortest <= length) & (length <= b.longest) for b in bins}
     metrics = {
         f"free/{name}{suffix}": value
-        for name, (passed, applies) in scores.items()
-        for suffix, value in _means(passed, applies, {"": everything} | in_bin).items()
+        for name, (score, weights) in scores.items()
+        for suffix, value in _means(score, weights, {"": everything} | in_bin).items()
     }
     unseen_share = verdict.unseen.sum() / verdict.descriptive.kept.sum()
     return metrics | {"free/length": length.mean(), "free/unseen_share": unseen_share}
