@@ -13,7 +13,16 @@ from collections.abc import Sequence
 from emergence_jax import __version__
 from emergence_jax.errors import UsageError
 
-COMMANDS: tuple[str, ...] = ("sweep", "status", "report", "sample", "coverage", "percolate", "fit")
+COMMANDS: tuple[str, ...] = (
+    "sweep",
+    "status",
+    "report",
+    "probe",
+    "sample",
+    "coverage",
+    "percolate",
+    "fit",
+)
 
 
 def _parser() -> argparse.ArgumentParser:

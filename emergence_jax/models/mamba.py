@@ -41,7 +41,7 @@ class Mamba(Architecture):
 
 
 class Selection(NamedTuple):
-    """What the input chooses at each position: the step Δ, and how the state is written and read."""
+    """What the input chooses at a position: the step Δ, and how the state is written and read."""
 
     delta: Float[Array, "*T B E"]
     b: Float[Array, "*T B N"]

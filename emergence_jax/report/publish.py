@@ -33,7 +33,7 @@ def publish(path: Path | str) -> str:
             report.say(note, printed=False)
         summary = {"finished": run.finished, "fits": report.fits, **report.findings}
         write_json(run.path / "summary.json", _plain(summary))
-        write_text(run.path / "report.html", _html(run, report))
+        write_text(run.path / "report.html", html(run, report))
     return f"{report.text()}\n\nReport: {run.path / 'report.html'}\n".lstrip()
 
 
@@ -53,7 +53,7 @@ def _module(study: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.grid")
 
 
-def _html(run: Run, report: page.Report) -> str:
+def html(run: Run, report: page.Report) -> str:
     import jinja2
 
     images = {part.name: _draw(run.path, part) for part in report.parts if part.draw}

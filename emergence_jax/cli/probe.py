@@ -1,0 +1,41 @@
+"""Probe a run's saved models: IICG, clusters, causal tracing and the logit lens.
+
+Every member is probed at its last step and at each of train.keep_steps. Models of the language are
+grouped by class. The tables go to DIR/probes/ and the figures to DIR/probes.html.
+"""
+
+import argparse
+from pathlib import Path
+
+from emergence_jax.errors import UsageError
+
+EXAMPLE = "emergence probe runs/evidence-smoke --split ood"
+
+MAX_ITEMS = 100_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a run's folder")
+    add("--member", action="append", metavar="ID", help="only this one of members.csv; repeatable")
+    add("--step", action="append", type=int, help="only this saved step; repeatable")
+    add(
+        "--split",
+        choices=("id", "ood", "train"),
+        default="id",
+        help="a compositional task's inputs to probe on (default: id, the in-domain test items)",
+    )
+    add("--items", type=int, default=1000, metavar="COUNT", help="at most so many (default: 1000)")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not 2 <= args.items <= MAX_ITEMS:
+        raise UsageError(f"--items is {args.items:,}. Choose 2 to {MAX_ITEMS:,}.")
+    from emergence_jax.runner.probe import probe_run
+    from emergence_jax.sweep import devices
+
+    devices.start()
+    try:
+        print(probe_run(args.folder, args.member, args.step, args.split, args.items), end="")
+    except OSError as error:
+        raise UsageError(f"{error.filename or args.folder}: {error.strerror}.") from None
