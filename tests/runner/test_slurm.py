@@ -1,0 +1,151 @@
+"""Submitting, against stand-ins for Slurm's commands. benchmarks/slurm.py uses a real cluster."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from emergence_jax.cli import main
+from emergence_jax.errors import UsageError
+from emergence_jax.runner.slurm import Request
+from emergence_jax.store.folder import ChainRecord, Folder
+
+SWEEP = ["sweep", "--config=two_hop:smoke", "--config.seeds=0..2", "--units=3"]
+
+
+@pytest.fixture
+def commands(tmp_path, monkeypatch):
+    """Defines the only commands that are on the PATH."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    monkeypatch.setenv("PATH", str(folder))
+
+    def define(**scripts):
+        for name, script in scripts.items():
+            (folder / name).write_text(f'#!/bin/sh\necho "$@" >> "$0.calls"\n{script}\n')
+            (folder / name).chmod(0o755)
+        return folder
+
+    return define
+
+
+@pytest.fixture
+def slurm(commands):
+    pytest.importorskip("submitit")
+    up = "echo 'Slurmctld(primary) at head is UP'"
+    return commands(sbatch="echo Submitted batch job 7", srun="", scontrol=up, squeue="")
+
+
+def tasks(run):
+    from submitit.core.utils import DelayedSubmission
+
+    pickles = sorted(run.with_suffix(".slurm").glob("*_submitted.pkl"))
+    return [DelayedSubmission.load(path).args[0] for path in pickles]
+
+
+@pytest.mark.parametrize("controller", [None, "echo 'Slurmctld(primary) at head is DOWN'"])
+def test_without_slurm_nothing_is_written(controller, commands, tmp_path, capsys):
+    if controller:
+        pytest.importorskip("submitit")
+        commands(sbatch="", srun="", squeue="", scontrol=controller)
+    assert main([*SWEEP, f"--workdir={tmp_path / 'run'}", "--slurm"]) == 2
+    assert "--slurm needs Slurm" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["bin"]
+
+
+@pytest.mark.parametrize(
+    ("word", "named"),
+    [
+        ("time=soon", "minutes"),
+        ("time=3", "no time to train"),
+        ("requeues=-1", "whole number"),
+        ("array=0-3", "sets array itself"),
+        ("=gpu", "KEY=VALUE"),
+        ("partition=", "KEY=VALUE"),
+        ("comment=a\nb", "KEY=VALUE"),
+        ("nodes=2", "several processes"),
+    ],
+)
+def test_bad_options_are_named(word, named):
+    with pytest.raises(UsageError, match=named):
+        Request.parse([word], None, distributed=False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision", "line"),
+    [
+        ("--device=gpu --slurm", "bfloat16", "--gpus-per-node=1"),
+        ("--slurm gres=gpu:2", "bfloat16", "--gres=gpu:2"),
+        ("--slurm time=1-02:30:00", "float32", "--time=1590"),
+    ],
+)
+def test_each_unit_is_a_task_of_one_array(flags, precision, line, slurm, tmp_path):
+    run = tmp_path / "run"
+    assert main([*SWEEP, f"--workdir={run}", *flags.split()]) == 0
+    assert json.loads((run / "config.json").read_text())["config"]["train.precision"] == precision
+    assert not list(run.rglob("*.pkl"))
+    script = (tmp_path / "run.slurm" / "7_submission.sh").read_text()
+    assert "#SBATCH --array=0-2%3" in script and f"#SBATCH {line}" in script
+    device = ["--device=gpu"] * (precision == "bfloat16")
+    same = [*SWEEP[:2], f"--workdir={run}", SWEEP[2], *device]
+    assert tasks(run) == [[*same, f"--unit={unit}"] for unit in range(3)]
+
+
+def test_a_refused_job_can_be_submitted_again_without_its_finished_units(
+    slurm, commands, tmp_path, capsys
+):
+    run = tmp_path / "run"
+    commands(sbatch="echo 'invalid partition specified: gup' >&2; exit 1")
+    assert main([*SWEEP, f"--workdir={run}", "--slurm", "partition=gup"]) == 2
+    assert "invalid partition" in capsys.readouterr().err
+
+    folder = Folder.open(run)
+    (name,) = folder.plan[1]
+    folder.units[1].write_chain(name, ChainRecord(folder.plan[1][name]["steps"], done=True))
+    commands(sbatch="echo Submitted batch job 8")
+    assert main([*SWEEP, f"--workdir={run}", "--slurm"]) == 0
+    assert [task[-1] for task in tasks(run)] == ["--unit=0", "--unit=2"]
+
+
+SLOW_TO_SAVE = """
+import os, pathlib, signal, time
+
+def save(*_):
+    time.sleep(0.2)
+    with open("bin/scontrol.calls", "a") as calls:
+        print("saved", file=calls)
+    os._exit(143)
+
+signal.signal(signal.SIGTERM, save)
+pathlib.Path("training").touch()
+time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "state", "after"),
+    [
+        (signal.SIGUSR2, "RUNNING", ["saved", "requeue 7_1"]),  # The time limit.
+        (signal.SIGTERM, "RUNNING", ["saved", "requeue 7_1"]),  # Pre-empted, with time of grace.
+        (signal.SIGTERM, "COMPLETING", ["saved"]),  # Cancelled.
+    ],
+)
+def test_a_task_requeues_once_it_has_saved(number, state, after, slurm, commands, tmp_path):
+    assert main([*SWEEP, f"--workdir={tmp_path / 'run'}", "--slurm"]) == 0
+    commands(squeue=f"echo {state}")
+    # Python runs this file before the sweep, which therefore never starts.
+    hook = f"import sys\nif 'emergence_jax' in sys.orig_argv:\n    exec({SLOW_TO_SAVE!r})"
+    (tmp_path / "sitecustomize.py").write_text(hook)
+    job = {"SLURM_JOB_ID": "9", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "1"}
+    environment = os.environ | job | {"SUBMITIT_EXECUTOR": "slurm", "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-m", "submitit.core._submit", "run.slurm"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as task:
+        while task.poll() is None and not (tmp_path / "training").exists():
+            time.sleep(0.02)
+        task.send_signal(number)
+    assert task.returncode != 0
+    assert (slurm / "scontrol.calls").read_text().splitlines() == ["ping", *after]
