@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").strip()
         command = commands.add_parser(
             name,
-            help=summary.partition("\n")[0],
+            help=summary.partition("\n")[0].replace("%", "%%"),  # argparse formats it.
             description=summary,
             epilog=f"example:\n  {module.EXAMPLE}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
