@@ -1,0 +1,142 @@
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from language.twins import SMALL
+from scipy.special import expit
+
+from emergence_jax.cli import main
+from emergence_jax.language.graph import draw_graph
+from emergence_jax.report import density, overgeneralization, phases
+from emergence_jax.store.run import Run
+from emergence_jax.studies.seen_graph import connected_pairs
+from emergence_jax.training import member
+
+TINY = {
+    "task.mix": "(1,1,1)",
+    "task.graph.classes": "3",
+    "task.graph.shared": "0.1",
+    "task.graph.density": "0.02,0.3",
+    "task.eval.metrics": "(pairs,distance)",
+    "task.eval.items": "8",
+    "model.width": "8",
+    "train.steps": "20",
+    "train.batch_size": "16",
+}
+STEPS = np.unique(np.geomspace(10, 10_000, 60).astype(int))
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """A run of two seeds by two densities, and how often its step was traced."""
+    path, traces, step = tmp_path_factory.mktemp("density"), [], member.step
+    flags = [f"--config.{key}={value}" for key, value in TINY.items()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(member, "step", lambda *args: traces.append(1) or step(*args))
+        assert main(["sweep", "--config", "density:smoke", "--workdir", str(path), *flags]) == 0
+    return path, len(traces)
+
+
+def with_curves(path, curves):
+    """The run, had every member these curves."""
+    run = Run(path)
+    frames = [
+        pd.DataFrame({"member": name, "step": STEPS, "metric": metric, "value": values})
+        for name in Run(path).members["member"]
+        for metric, values in curves.items()
+    ]
+    run.metrics = pd.concat(frames, ignore_index=True)
+    return run
+
+
+def rise(at):
+    return expit(6 * np.log(STEPS / at))
+
+
+def draw_last_group(report):
+    return [part.draw() for part in report.parts if part.draw and part.name.endswith("_2")]
+
+
+def test_a_grid_of_seeds_and_densities_is_traced_once(sweep):
+    path, traces = sweep
+    assert Run(path).members["status"].tolist() == ["done"] * 4
+    assert traces == 1
+
+
+def test_the_report_has_each_members_graph_and_some_generations(sweep):
+    path, _ = sweep
+    sparse, dense = json.loads((path / "summary.json").read_text())["densities"]
+    assert sparse["÷ threshold"] < 1 < dense["÷ threshold"]
+    assert sparse["percolates"] is None and 1 < dense["percolates"] < 20
+    assert sparse["the graph's AUC"] < 0.52 < dense["the graph's AUC"]
+    written = Run(path).table("generations")
+    assert written["step"].value_counts().to_dict() == {10: 6, 20: 6}
+    assert "&lt;unscramble&gt;" in (path / "report.html").read_text()
+    assert (path / "figures" / "phase_diagram.png").exists()
+
+
+def test_phases_groups_what_rises_together_and_says_none_of_a_smooth_curve(sweep):
+    curves = {
+        "loss": 5 - 2 * rise(100),
+        "free/grammatical": rise(100),
+        "free/descriptive": STEPS / 1e4,
+        "conditional/operands/seen": rise(2000),
+        "unscramble/exact": rise(2100) / 2,
+        "unscramble/exact/4-6": rise(2100),
+    }
+    report = phases.build(with_curves(sweep[0], curves))
+    found = [phase["abilities"] for phase in report.findings["phases"][:2]]
+    assert found == [["grammar"], ["conditional generation", "unscrambling, exact"]]
+    by_metric = {row["metric"]: row for row in report.findings["transitions"]}
+    assert by_metric["free/grammatical"]["midpoint"].value == pytest.approx(100, rel=0.05)
+    assert by_metric["free/grammatical"]["loss_change"].value == pytest.approx(-1.6, abs=0.1)
+    assert by_metric["free/descriptive"]["found"] == 0 and "none" in report.text()
+    assert len(draw_last_group(report)) == 3
+
+
+@pytest.mark.parametrize(
+    ("midpoints", "in_order"), [((100, 300, 1e6), 2), ((300, 100, 900), 0), ((100, 1e6, 1e6), 0)]
+)
+def test_overgeneralization_judges_the_order_of_distances(sweep, midpoints, in_order):
+    curves = {
+        f"distance/{score}/{distance}": rise(at)
+        for score in ("both", "operands")
+        for distance, at in enumerate(midpoints)
+    }
+    report = overgeneralization.build(with_curves(sweep[0], curves))
+    assert [row["in_order"] for row in report.findings["order"]] == [in_order] * 2
+    nearest, _, farthest = report.findings["distances"][3:]
+    assert nearest["step"].value == pytest.approx(midpoints[0], rel=0.02)
+    assert nearest["connected"] > 0 == farthest["connected"]
+    assert len(draw_last_group(report)) == 1
+
+
+@pytest.mark.parametrize("module", [phases, overgeneralization, density])
+def test_reports_cope_with_a_run_that_has_no_graphs_yet(sweep, module, monkeypatch):
+    run = Run(sweep[0])
+    monkeypatch.setattr(run, "table", lambda name: pd.DataFrame())
+    figures = [part.draw() for part in module.build(run).parts if part.draw]
+    assert figures
+
+
+def test_connected_pairs_agree_with_networkx():
+    graph = draw_graph(SMALL, 1)
+    shown = np.random.default_rng(0).random(graph.seen.nnz) < 0.7
+    network = nx.empty_graph(64)
+    network.add_edges_from(np.transpose(graph.edges)[shown] + np.array([0, 24]))
+    joined = np.array([[nx.has_path(network, n, 24 + m) for m in range(40)] for n in range(24)])
+    valid, seen = graph.valid, graph.seen.toarray()
+    sharing, near = (graph.entity_class < 2)[:, None], graph.property_class < 2
+    kinds = {
+        "valid": valid,
+        "unseen": valid & ~seen,
+        "invalid": ~valid,
+        "distance_0": sharing & valid & ~seen,
+        "distance_1": sharing & ~valid & near,
+        "distance_2": sharing & ~near,
+    }
+    expected = {name: joined[kind].mean() for name, kind in kinds.items()}
+    assert expected["distance_1"] > 0
+    assert connected_pairs(graph, shown) == pytest.approx(expected | {"shown": shown.mean()})
