@@ -51,7 +51,7 @@ def parse(text: str, separator: str, path: Path) -> Parsed:
     sample = list(itertools.islice(rows, _SAMPLE))
     if not sample:
         return [], [], []
-    top = _find_header(sample, path)
+    top = _find_header(sample, _prose_lines(text, separator), path)
     header = sample[top].cells
     needed, width = sample[top].extent, len(header)
     numbers, body = [], []
@@ -110,7 +110,14 @@ def _is_layout(cells: list[str], header: list[str]) -> bool:
     return cells == header
 
 
-def _find_header(rows: list[_Row], path: Path) -> int:
+def _prose_lines(text: str, separator: str) -> set[int]:
+    """The first lines with a space after the separator, where the table itself has none."""
+    lines = [(i, line) for i, line in enumerate(text[: 1 << 16].split("\n"), 1) if line.strip()]
+    spaced = {number for number, line in lines if f"{separator} ".lstrip() in line.strip()}
+    return spaced if separator == " " or 2 * len(spaced) < len(lines) else set()
+
+
+def _find_header(rows: list[_Row], prose: set[int], path: Path) -> int:
     """The index of the header, below any title and notes.
 
     Those are narrower than the table. One that is not is passed over only if it is set apart and
@@ -123,9 +130,13 @@ def _find_header(rows: list[_Row], path: Path) -> int:
     for above, below in itertools.pairwise(full[:10]):
         first = rows[above].cells[0]
         apart = rows[below].line > rows[above].line + 1 or rows[above].extent != width
-        marked = first.startswith("#") or first.endswith(":")
-        if (apart or marked) and _looks_like_header(cells[below], cells[below + 1 :]):
+        marked = first.startswith("#") or first.endswith(":") or rows[above].line in prose
+        sentence = rows[above].line in prose and rows[below].line not in prose and " " in first
+        following = cells[below], cells[below + 1 :]
+        if (apart or marked) and _looks_like_header(*following):
             top = below
+        elif sentence and above == top and not any(map(_is_numeric, cells[below])):
+            top = top if looks_like_data(*following) else below
     if not looks_like_data(cells[top], cells[top + 1 :]):
         return top
     if top and rows[top - 1].extent > 1:

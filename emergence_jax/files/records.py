@@ -88,6 +88,8 @@ def _unwrapped(value: Any, path: Path) -> list[Any]:
     lists = [v for v in value.values() if isinstance(v, list)]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [value["columns"], *value["data"]]
+    if "schema" in value and len(lists) == 1 and all(isinstance(row, dict) for row in lists[0]):
+        return [{name: cell for name, cell in row.items() if name != "index"} for row in lists[0]]
     if len(lists) == 1 and all(isinstance(row, dict | list) for row in lists[0]):
         return lists[0]
     if lists and len(lists) == len(value):

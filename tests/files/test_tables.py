@@ -42,6 +42,7 @@ FORMS = {
     "json columns": json.dumps(COLUMNS),
     "json indexed columns": json.dumps({k: dict(enumerate(v)) for k, v in COLUMNS.items()}),
     "json split": json.dumps({"columns": HEADER, "index": [0, 1, 2, 3], "data": ROWS}),
+    "json table": json.dumps({"schema": {}, "data": [{"index": 0} | r for r in RECORDS]}),
     "json wrapped": json.dumps({"version": 1, "rows": RECORDS}),
     "json numbers": json.dumps(RECORDS).replace('"7"', "7").replace('"1.0"', "1.0"),
     "json lists": json.dumps([{"x": row[:2], "t": row[2]} for row in ROWS]),
@@ -83,6 +84,10 @@ def test_rows_are_numbered_by_their_line(read):
 
 def test_a_title_as_wide_as_the_table_is_passed_over(read):
     assert read("Results, May\n\nn,y\n1,2\n2,8\n").header == ["n", "y"]
+    assert read("Results, May\nn,y\n1,2\n2,8\n").header == ["n", "y"]
+    assert read("My title\nn y\n1 2\n2 8\n").header == ["n", "y"]
+    assert read("Edge list, v2\nfrom,to\na,x\nb,x\n").header == ["from", "to"]
+    assert read("from, to\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
     assert read("from,to\n\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
 
 
