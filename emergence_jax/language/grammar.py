@@ -55,8 +55,8 @@ class Grammar:
     @cached_property
     def frame(self) -> tuple[Role, ...] | None:
         """What comes before the descriptor in the shortest sentence that describes a subject."""
-        # By symbol and length: the likeliest yield for each order in which subject and descriptor
-        # first occur, and whether a subject precedes the last descriptor.
+        # By symbol and length: the likeliest yield of each kind. A kind says whether it has a
+        # subject, a descriptor, and a descriptor after a subject.
         Best = dict[tuple[bool, bool, bool], tuple[float, tuple[Role, ...]]]
         best: defaultdict[tuple[int, int], Best] = defaultdict(dict)
 

@@ -25,7 +25,7 @@ class GraphSettings(Settings):
     verbs: int = setting(100, at_least=1, at_most=5_000)  # The relative properties.
     classes: int = setting(10, traced=True, at_least=1)
     density: float = setting(0.15, traced=True, above=0, at_most=1)
-    # If given, the density is this multiple of the percolation threshold, whatever `density` says.
+    # If given, the density is this multiple of the percolation threshold.
     density_over_threshold: float | None = setting(None, traced=True, above=0)
     verb_density: float = setting(1.0, traced=True, above=0, at_most=1)
     # The connection prior: a class's r-th node has weight r^-skew. 0 is uniform.
@@ -61,6 +61,11 @@ class GraphSettings(Settings):
         if self.entities * self.properties > MAX_PAIRS:
             raise UsageError(
                 f"task.graph.entities × task.graph.properties is over {MAX_PAIRS:,}. Lower one."
+            )
+        if self.density_over_threshold is not None and self.density != GraphSettings.density:
+            raise UsageError(
+                "task.graph.density and task.graph.density_over_threshold are both set. Set the "
+                f"first back to its default of {GraphSettings.density}, or the second to none."
             )
         if not 0 < self.edge_probability <= 1:
             raise UsageError(

@@ -14,7 +14,7 @@ from emergence_jax.store.run import Run
 from emergence_jax.theory.transitions import first_crossing
 
 LEVEL = 0.75  # Halfway from chance to a perfect AUC.
-_AXES = ("task.graph.density_over_threshold", "task.graph.density")  # The first beats the second.
+_AXES = ("task.graph.density_over_threshold", "task.graph.density")
 _METRICS = {
     "grammar": "free/grammatical",
     "descriptive types": "free/descriptive",

@@ -65,6 +65,7 @@ def test_a_bad_rule_file_names_its_line(text, message):
         ({"graph": GraphSettings(verbs=5)}, "task.graph.verbs"),
         ({"graph": GraphSettings(density=1.5)}, r"density=1.5 .* outside \(0, 1\]"),
         ({"graph": GraphSettings(density_over_threshold=200)}, "density_over_threshold=200"),
+        ({"graph": GraphSettings(density=0.1, density_over_threshold=2)}, "both set"),
         ({"graph": GraphSettings(classes=1, shared=0.1)}, "sharing_classes"),
         ({"graph": GraphSettings(classes=1, rewired=True)}, "rewired"),
         ({"eval": Evaluation(metrics=("fre",))}, "choose among free"),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -122,8 +123,8 @@ def test_reports_cope_with_a_run_that_has_no_graphs_yet(sweep, module, monkeypat
 
 
 def test_connected_pairs_agree_with_networkx():
-    graph = draw_graph(SMALL, 1)
-    shown = np.random.default_rng(0).random(graph.seen.nnz) < 0.7
+    graph = draw_graph(replace(SMALL, density=0.5), 1)
+    shown = np.random.default_rng(0).random(graph.seen.nnz) < 0.5
     network = nx.empty_graph(64)
     network.add_edges_from(np.transpose(graph.edges)[shown] + np.array([0, 24]))
     joined = np.array([[nx.has_path(network, n, 24 + m) for m in range(40)] for n in range(24)])
