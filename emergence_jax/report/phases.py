@@ -51,7 +51,7 @@ def build(run: Run) -> Report:
         details = {f"exact, {n} tokens": m for n, m in _by_length(group, "exact").items()}
         details |= scored(group, {"unscrambling, the verb": "unscramble/role/verb"})
         found = {n: _transition(run, group, m) for n, m in (abilities | details).items()}
-        typical = {name: one for name in abilities if (one := found[name].typical)}
+        typical = {name: mean for name in abilities if (mean := found[name].typical)}
         phases = [
             (names, min(typical[n].onset for n in names), max(typical[n].end for n in names))
             for names in rising_together(typical)
