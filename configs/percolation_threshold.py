@@ -26,11 +26,10 @@ def get_config(size: str) -> ConfigDict:
         )
         config.train.update(steps=100, batch_size=128, eval_every=50)
     if size == "paper":  # Its model and optimizer, on graphs around its 1,000 by 2,000.
-        config.seeds = list(range(8))
         config.task.graph.update(
-            classes=10, entities=[500, 1000, 2000], properties=[500, 2000, 8000, 32_000]
+            classes=10, entities=[500, 1000, 2000], properties=[500, 2000, 8000]
         )
-        config.task.graph.density_over_threshold = [0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 14, 21]
+        config.task.graph.density_over_threshold = [0.5, 1, 1.5, 2, 3, 4, 6, 9, 14]
         config.model.update(width=128)
         config.optimizer.update(learning_rate=1e-3, weight_decay=1e-4, warmup_steps=200)
         config.train.update(steps=10_000, batch_size=128, eval_every=250, checkpoint_every=2500)
