@@ -29,6 +29,7 @@ _PLATFORMS = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 def device_tests(plan: Plan) -> Section:
     # The tests choose the CPU unless they are told otherwise, so the platform is named.
     platform = os.environ.get("JAX_PLATFORMS") or _PLATFORMS[plan.backend]
+    platform = ",".join(dict.fromkeys([*platform.split(","), "cpu"]))  # The first is the default.
     environment = os.environ | {"JAX_PLATFORMS": platform, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     command = [sys.executable, "-m", "pytest", "-m", "device", "-q", "--tb=short"]
     command += ["--continue-on-collection-errors", "-p", "no:cacheprovider"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from benchmarks.plan import Plan, Variant
 from benchmarks.results import Line, Section
 from benchmarks.timing import figure, ratios, spread, table
-from benchmarks.workers import Contender, compete, worker
+from benchmarks.workers import Contender, compete
 
 OURS = "emergence_jax"
 _PAPER_RUNS, _PAPER_STEPS = 64, 70_000
@@ -18,7 +18,7 @@ def two_hop(plan: Plan) -> Section:
     authors = Contender("The authors' way: Hugging Face GPT-2, padded", "baselines.hugging_face")
     variants = _variants(plan, "two_hop")
     field = [ours, authors, *variants]
-    _hold(plan, "two_hop", field)
+    compete(plan, "two_hop", field)
     one_process = [c for c in variants if not c.each_core]
     measure = "2-Hop, member-steps a second"
     headlines = [
@@ -45,7 +45,7 @@ def language(plan: Plan) -> Section:
         Contender(f"A large matrix product in {name}", f"{side}.matrix_product")
         for name, side in [("JAX", "product"), ("PyTorch", "baselines")]
     ]
-    facts = _hold(plan, "language", field + products)
+    facts = compete(plan, "language", field + products)
     measure = "Paper-size language model, examples a second"
     headlines = [
         _against(f"{measure}, against the authors' way", ours, [authors]),
@@ -80,7 +80,7 @@ def unscrambling(plan: Plan) -> Section:
             ("No cache, all sentences of one length at a time", True),
         ]
     )
-    count = _hold(plan, "unscrambling", [ours, authors, batched])["examples"]
+    count = compete(plan, "unscrambling", [ours, authors, batched])["examples"]
     headlines = [
         _against("Unscrambling evaluation, against the authors' way", ours, [authors]),
         _against("Unscrambling evaluation, against batches without a cache", ours, [batched]),
@@ -119,13 +119,6 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
         Contender(f"Lean PyTorch, {name}{how}", "baselines.lean", (workload, variants[name]), each)
         for how, name, each in alone + spread_out * (not plan.wide)
     ]
-
-
-def _hold(plan: Plan, workload: str, contenders: Sequence[Contender]) -> dict[str, float]:
-    with worker(plan, "product") as product:
-        facts = product.call("product.export", plan, workload, deadline=plan.deadline)
-        compete(plan, product, contenders)
-    return facts
 
 
 def _fastest(contenders: Sequence[Contender]) -> Contender | None:

@@ -22,12 +22,12 @@ class Plan:
 
     @property
     def rounds(self) -> int:
-        return 2 if self.quick else 3 if self.wide else 5
+        return 2 if self.quick else 3 if self.wide else 4
 
     @property
     def turn(self) -> float:
         """The least seconds of one contender in one round."""
-        return 0.1 if self.quick else 0.5 if self.wide else 0.8
+        return 0.1 if self.quick else 0.6
 
     @property
     def left(self) -> float:
@@ -43,7 +43,7 @@ class Plan:
         """Updates in one call of the product. Losses are compared over the second stride."""
         if self.backend != "cpu":
             return 50
-        return (5 if self.quick else 50) if workload == "two_hop" else (1 if self.quick else 4)
+        return (5 if self.quick else 50) if workload == "two_hop" else (1 if self.quick else 2)
 
 
 class Variant(NamedTuple):

@@ -115,7 +115,7 @@ def unscrambling(plan: Plan) -> Job:
     """Counts members evaluated: sentences drawn, decoded, parsed and scored."""
     sweep = full_sweep(plan, "unscrambling")
     # Decoding stops at the end mark, which an untrained model never writes.
-    for _ in range((20 if plan.quick else 400) // sweep.stride):
+    for _ in range((20 if plan.quick else 300) // sweep.stride):
         sweep.train()
     return Job(sweep.evaluate)
 

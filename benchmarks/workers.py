@@ -89,9 +89,12 @@ class Contender:
         return statistics.median(self.rates)
 
 
-def compete(plan: Plan, product: Worker, contenders: Sequence[Contender]) -> None:
-    """Fills in each contender's results. Those of the product share one process, as a TPU needs."""
-    ready_by = plan.deadline - 2 * plan.rounds * plan.turn * len(contenders)
+def compete(plan: Plan, workload: str, contenders: Sequence[Contender]) -> dict[str, float]:
+    """Fills in each contender's results, and gives the facts of `product.export`.
+
+    The product's contenders share one process, as a TPU needs.
+    """
+    ready_by = plan.deadline - plan.rounds * plan.turn * len(contenders)
 
     def ask(contender: Contender, deadline: float, function: str, *arguments: Any) -> list[Any]:
         def one(process: Worker) -> Any:
@@ -106,19 +109,24 @@ def compete(plan: Plan, product: Worker, contenders: Sequence[Contender]) -> Non
             return []
 
     def get_ready(group: Sequence[Contender]) -> None:
-        for c in group:
+        for c in (c for c in group if not c.failure):
             deadline = plan.deadline if teams[c.name] == [product] else ready_by
             if answers := ask(c, deadline, "workers.prepare", c.function, plan, c.arguments):
                 c.first_call, c.loss = max(answers)
                 print(f"  {c.name}: first call {c.first_call:.1f} s", file=sys.stderr, flush=True)
 
     with ExitStack() as stack:
+        product = stack.enter_context(worker(plan, "product"))
         ours = [c for c in contenders if c.function.startswith("product.")]
         theirs = [c for c in contenders if c not in ours]
         teams = {c.name: [product] for c in ours}
         for c in theirs:
             places: Sequence[int | None] = cores() if c.each_core else [None]
             teams[c.name] = [stack.enter_context(worker(plan, "baselines", p)) for p in places]
+        with ThreadPoolExecutor(len(contenders)) as threads:  # Imports are nobody's compilation.
+            for c in theirs:
+                threads.submit(ask, c, ready_by, "workers.preload", c.function)
+            facts = product.call("product.export", plan, workload, deadline=plan.deadline)
         if plan.backend == "cpu":
             get_ready([*ours, *theirs])
         else:  # The host has cores to spare, and an accelerator's time is dear.
@@ -131,15 +139,17 @@ def compete(plan: Plan, product: Worker, contenders: Sequence[Contender]) -> Non
                     c.rates.append(sum(rates))
             if time.monotonic() - start > plan.left:
                 break
+    return facts
+
+
+def preload(name: str, function: str) -> None:
+    _named(function)
 
 
 def prepare(name: str, function: str, plan: Plan, arguments: tuple) -> tuple[float, float]:
     job = _JOBS[name] = _named(function)(plan, *arguments)
     first_call = timing.seconds(job.advance)
-    if job.loss is None:
-        job.advance()
-        return first_call, math.nan
-    return first_call, job.loss()
+    return first_call, job.loss() if job.loss else math.nan
 
 
 def take_turn(name: str, at_least: float) -> float:
