@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from emergence_jax.cli import main
+from emergence_jax.runner.saved import checkpoints_of, members_of
+from emergence_jax.store.folder import Folder
+from emergence_jax.theory.coverage import k_coverage
+
+TINY = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=50"]
+
+
+def sweep(config, folder, *settings):
+    flags = [f"--config.{setting}" for setting in (*TINY, *settings)]
+    assert main(["sweep", "--config", config, "--workdir", str(folder), *flags]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return sweep("evidence:smoke", tmp_path_factory.mktemp("evidence"))
+
+
+def test_evidence_reports_the_saved_model_s_accuracy_at_each_cutoff(run):
+    folder = Folder.open(run)
+    members = members_of(folder)
+    name, model = next(checkpoints_of(folder, members, [50])[0].models(members))
+    task = members[name].member.task
+    train = task.training_set(0)
+    test = task.splits(0).in_domain_test(train)
+    cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.max_k).cutoff
+    right = np.asarray(model(test[:, :3]))[:, -1].argmax(-1) == test[:, -1]
+    summary = json.loads((run / "summary.json").read_text())
+    rows = {row["cutoff"]: row for row in summary["by_cutoff"] if row["task.zipf"] == task.zipf}
+    assert len(set(cutoff)) > 1
+    for k in set(cutoff):
+        assert rows[k]["items"] == (cutoff == k).sum()
+        assert rows[k]["accuracy"] == pytest.approx(right[cutoff == k].mean())
+    tail = [row["covered"] for row in summary["by_rarity"] if row["task.zipf"]]
+    assert tail[0] > tail[-1]
+
+
+def test_probes_every_member_at_every_saved_step(run, capsys):
+    assert main(["probe", str(run)]) == 0
+    assert "4 saved models of 2 members" in capsys.readouterr().out
+    assert "data:image/png" in (run / "probes.html").read_text()
+    # At the top, the lens is the model: it must agree with the accuracy that training recorded.
+    lens = pd.read_csv(run / "probes" / "lens.csv")
+    top = lens.query("variable == 't' and layer == 1 and position == 2 and step == 50")
+    recorded = pd.read_csv(run / "members.csv").set_index("member")["id_accuracy"]
+    assert top.set_index("member")["top_1"].to_dict() == pytest.approx(recorded.to_dict())
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--step", "7"], "only at 0, 50"),
+        (["--member", "nobody"], "members.csv"),
+        (["--items", "1"], "--items"),
+    ],
+)
+def test_refuses_what_the_run_lacks(run, capsys, flags, message):
+    assert main(["probe", str(run), *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "message"),
+    [("task.n", 9, "has changed"), ("model.kind", "this:Model", "model of your own")],
+)
+def test_refuses_members_that_it_cannot_rebuild(run, tmp_path, capsys, setting, value, message):
+    path = shutil.copytree(run, tmp_path / "run") / "config.json"
+    header = json.loads(path.read_text())
+    header["cases"][""][setting] = value
+    path.write_text(json.dumps(header))
+    assert main(["probe", str(path.parent)]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_path_ambiguity_takes_all_of_the_pool_but_the_test_set(tmp_path):
+    run = sweep("path_ambiguity:smoke", tmp_path, "task.structure=non-tree")
+    members = [known.member for known in members_of(Folder.open(run)).values()]
+    splits = members[0].task.splits(0)
+    most = splits.pool - len(splits.test)
+    assert [member.task.train_size for member in members] == [round(most / 2), most]
+    summary = json.loads((run / "summary.json").read_text())
+    assert [row["ambiguous"] for row in summary["accuracy"]] == ["x2", "x2"]
+    (row,) = summary["iicg"]
+    assert row.keys() == {"layer", "at", "by b", "by b, x2", "by x2"}
+    assert row["at"] == "x2"
+    assert row["by x2"] > row["by b"]  # Fifty steps leave a state close to its own token.
