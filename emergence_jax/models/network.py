@@ -131,7 +131,7 @@ class Network(nn.Module):
 
     def _rows(self, table: Float[Array, "V D"], index: Int[Array, "*N"]) -> Float[Array, "*N D"]:
         if len(table) > _ONE_HOT_ROWS:
-            return table[index]
+            return jnp.asarray(table)[index]
         one_hot = jax.nn.one_hot(index, len(table), dtype=self.dtype)
         return jnp.matmul(one_hot, table.astype(self.dtype), preferred_element_type=jnp.float32)
 

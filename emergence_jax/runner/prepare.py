@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from emergence_jax.store.folder import FORMAT_VERSION, Folder
 from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Run
 from emergence_jax.sweep import devices
+from emergence_jax.training.member import Member, metric_names
 
 CHAINS_PER_UNIT = 256
 
@@ -65,11 +67,24 @@ def check(path: Path, sweep: Sweep, chains: dict[str, Point]) -> None:
         )
     if folder:
         Run(path)  # It names a file that is missing.
-    for name, point in chains.items():
-        if name not in planned:
-            members = point.study.preview(point.position.seed)
-            for task, seed in dict.fromkeys((m.task, m.data_seed) for m in members):
-                task.build(seed)
+    new = (point for name, point in chains.items() if name not in planned)
+    _try_members(member for point in new for member in point.study.preview(point.position.seed))
+
+
+def _try_members(members: Iterable[Member]) -> None:
+    """Some faults show only in a seed's data, or in the metrics that a task turns out to have."""
+    built, rules = set(), set()
+    for member in members:
+        if (member.task, member.data_seed) in built and not member.train.stop.reads:
+            continue
+        built.add((member.task, member.data_seed))
+        data = member.task.build(member.data_seed)
+        if (
+            member.train.stop.reads
+            and (rule := (type(member.task), member.train.stop)) not in rules
+        ):
+            rules.add(rule)
+            member.train.stop.check_metrics(metric_names(member, data))
 
 
 def write_plan(

@@ -10,7 +10,7 @@ import pandas as pd
 from emergence_jax.errors import UsageError
 from emergence_jax.files.atomic import atomic
 from emergence_jax.files.tables import write_csv
-from emergence_jax.store.folder import ChainRecord, Folder, Labels
+from emergence_jax.store.folder import ChainRecord, CohortRecord, Folder, Labels
 from emergence_jax.store.shards import read_shards
 
 
@@ -31,12 +31,10 @@ class Run:
             for name, record in records.items():
                 self._chains.append(({"chain": name, **chains[name]["labels"]}, record))
                 self.finished &= record.done and record.steps == chains[name]["steps"]
-            for cohort in unit.cohorts():  # After the chains, so it holds all that they name.
-                self._shards += unit.shards(cohort)
-                self.notes += cohort.notes
-                for save in cohort.saves[-1:]:
-                    states = zip(cohort.members, save.statuses, save.steps, strict=True)
-                    self._states |= {m: {"status": s, "step": step} for m, s, step in states}
+            cohorts = unit.cohorts()  # After the chains, so they hold all that those name.
+            self._shards += [shard for cohort in cohorts for shard in unit.shards(cohort)]
+            self.notes += [note for cohort in cohorts for note in cohort.notes]
+            self._states |= _states(cohorts)
             trained = (
                 member
                 for record in records.values()
@@ -80,7 +78,7 @@ class Run:
         last = self.metrics.drop_duplicates(["member", "metric"], keep="last")
         names = {"member": str, "metric": str}
         final = last.astype(names).pivot(index="member", columns="metric", values="value")
-        return pd.DataFrame(rows).join(final, on="member", rsuffix="_metric")
+        return pd.DataFrame(rows).merge(final, "left", "member", suffixes=("", "_metric"))
 
     def curves(self, metric: str, members: pd.DataFrame | None = None) -> pd.DataFrame:
         """A metric with a row for each step and a column for each of these members, or of all."""
@@ -120,6 +118,15 @@ class Run:
             self.metrics.to_parquet(scratch, index=False)
         for name in dict.fromkeys(name for _, record in self._chains for name in record.tables):
             _write_frame(self.path / "tables" / f"{Path(name).name}.csv", self.table(name))
+
+
+def _states(cohorts: Sequence[CohortRecord]) -> dict[str, Labels]:
+    return {
+        member: {"status": status, "step": step}
+        for cohort in cohorts
+        for save in cohort.saves[-1:]
+        for member, status, step in zip(cohort.members, save.statuses, save.steps, strict=True)
+    }
 
 
 def _write_frame(path: Path, frame: pd.DataFrame) -> None:

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 import pyarrow as pa
 
-from emergence_jax.errors import UsageError
 from emergence_jax.store.folder import CohortRecord, Save, UnitFolder
 from emergence_jax.store.shards import evaluation_rows, write_shard
 from emergence_jax.sweep import checkpoints, devices, interrupts, planning
@@ -69,6 +68,8 @@ class Cohort:
             while self.step < goal:
                 if number := interrupts.pending():
                     self._save()
+                    progress.running = 0
+                    progress.write()
                     raise interrupts.Interrupted(number)
                 self._advance(stride)
             self._stop_some(histories, self.evaluate())
@@ -109,12 +110,8 @@ class Cohort:
         self._unsaved.append(evaluation_rows([m.id for m in self._members], self.step, metrics))
         going_on = []
         for i, member in enumerate(self._members):
+            member.train.stop.check_metrics(metrics)
             reads = member.train.stop.reads
-            for unknown in (name for name in reads if name not in metrics):
-                raise UsageError(
-                    f"train.stop needs the metric {unknown!r}, but the task reports only "
-                    f"{', '.join(metrics)}."
-                )
             read = {name: float(metrics[name][i]) for name in ["loss", *reads] if name in metrics}
             histories[member.id].append((self.step, read))
             status = verdict(member.train, histories[member.id])

@@ -56,10 +56,10 @@ def memory_per_device() -> int:
 
 def mesh(devices_per_member: int) -> Mesh:
     count = jax.device_count()
-    if count % devices_per_member or devices_per_member.bit_count() > 1:
+    if count % devices_per_member:
         raise UsageError(
-            f"train.devices_per_member is {devices_per_member}. It must be a power of two that "
-            f"divides the number of devices ({describe()})."
+            f"train.devices_per_member is {devices_per_member}, which does not divide "
+            f"the number of devices ({describe()})."
         )
     return Mesh(np.reshape(jax.devices(), (-1, devices_per_member)), ("members", "batch"))
 

@@ -97,6 +97,10 @@ def evaluate(member: Member, state: State, data: Data) -> Metrics:
     return member.task.evaluate(data, model, _stream(member.data_seed, _EVALUATION))
 
 
+def metric_names(member: Member, data: Data) -> list[str]:
+    return list(jax.eval_shape(lambda data: evaluate(member, init(member), data), data))
+
+
 def batch_key(data_seed: int | Int[Array, ""], number: int | Int[Array, ""]) -> PRNGKeyArray:
     """The key of update `number`'s batch. With it, any batch can be drawn again at any time."""
     return jax.random.fold_in(_stream(data_seed, _BATCHES), number)

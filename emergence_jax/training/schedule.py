@@ -1,7 +1,7 @@
 """How long a member trains, when it is evaluated and saved, and when it stops early."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from emergence_jax.errors import UsageError
@@ -27,6 +27,13 @@ class Stop(Settings):
         patience = [self.fit_metric, "epoch_size"] if self.patience_epochs else []
         return [self.metric, *patience] if self.metric else patience
 
+    def check_metrics(self, reported: Collection[str]) -> None:
+        for unknown in (name for name in self.reads if name not in reported):
+            raise UsageError(
+                f"train.stop needs the metric {unknown!r}, but the task reports only "
+                f"{', '.join(reported)}."
+            )
+
 
 @dataclass(frozen=True)
 class Train(Settings):
@@ -48,6 +55,10 @@ class Train(Settings):
     stop: Stop = section(Stop)
 
     def check(self) -> None:
+        if self.devices_per_member.bit_count() > 1:
+            raise UsageError(
+                f"train.devices_per_member must be a power of two, not {self.devices_per_member}."
+            )
         if self.microbatches > self.batch_size:
             raise UsageError(
                 f"train.microbatches ({self.microbatches}) must not exceed train.batch_size "

@@ -1,0 +1,98 @@
+"""The search and its report, on real models and on stand-ins whose N_req is known."""
+
+import json
+
+import pandas as pd
+import pytest
+import tiny
+
+from emergence_jax.store.run import Run
+from emergence_jax.sweep import chains
+from emergence_jax.sweep.trainer import Trainer
+
+SMOKE = "k_coverage:smoke"
+KNOWN = "task.n=12,17,24,34 seeds=0..2 search.ratio=1.12 search.max_k=3 search.check_model=largest"
+
+
+def test_the_smoke_size_ends_in_a_report(tmp_path, capsys):
+    run = tiny.trained(tmp_path, config=SMOKE)
+    shown = capsys.readouterr()
+    assert "N_req ~ n^c with c =" in shown.out
+    assert "provisional exponent" in shown.err
+    fits = {fit["name"]: fit for fit in json.loads((tmp_path / "summary.json").read_text())["fits"]}
+    assert fits["model"]["ci_low"] < fits["model"]["exponent"] < fits["model"]["ci_high"]
+    assert "coverage_k2" in fits
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 3
+    assert len(list(tmp_path.glob("figures/*.p[nd][gf]"))) == 6
+
+    accuracy = run.members.set_index(["chain", "task.train_size"])["id_accuracy"]
+    for row in run.table("thresholds").query("state == 'reached'").itertuples():
+        assert accuracy[row.chain, row.low] < row.target <= accuracy[row.chain, row.high] + 1e-6
+
+
+@pytest.fixture
+def known(monkeypatch):
+    """Puts a rule in the place of training: `known(passes)` gives a run's fits and tables."""
+    monkeypatch.setattr("emergence_jax.report.publish._draw", lambda *_: "")
+
+    def run(folder, passes, settings=KNOWN):
+        class Oracle(Trainer):
+            def train(self, members):
+                for member in members:
+                    done[member.id] = {"status": "done", "step": 1}
+
+            def metrics(self, member):
+                scores = dict.fromkeys(
+                    ["train_accuracy", "id_accuracy", "ood_accuracy"], float(passes(member))
+                )
+                return pd.DataFrame([scores | {"id_items": 64}])
+
+        done = {}
+        monkeypatch.setattr(chains, "Trainer", Oracle)
+        monkeypatch.setattr("emergence_jax.store.run._states", lambda cohorts: done)
+        assert tiny.sweep(folder, settings, config=SMOKE) == 0
+        summary = json.loads((folder / "summary.json").read_text())
+        flags = {size["n"]: size["flags"] for size in summary["thresholds"]}
+        return [fit for fit in summary["fits"] if fit["name"].startswith("model")], flags
+
+    return run
+
+
+def enough_data(member, exponent=2.3):
+    return member.task.train_size >= member.task.n**exponent * (1 + 0.04 * member.data_seed)
+
+
+def test_a_known_exponent_is_found_for_each_point_of_the_axes(tmp_path, known):
+    def passes(member):
+        return enough_data(member, 2.3 if member.optimizer.learning_rate == 0.01 else 2.0)
+
+    fits, flags = known(tmp_path, passes, f"{KNOWN} optimizer.learning_rate=0.01,0.1")
+    assert [fit["axes"] for fit in fits] == [{"optimizer.learning_rate": r} for r in (0.01, 0.1)]
+    for fit, truth in zip(fits, (2.3, 2.0), strict=True):
+        assert truth - 0.25 < fit["ci_low"] < truth < fit["ci_high"] < truth + 0.25
+    assert not any(flags.values())
+    brackets = Run(tmp_path).table("thresholds")
+    assert (brackets["high"] / brackets["low"]).max() < 1.13
+
+
+def test_a_size_that_is_never_reached_is_never_fitted(tmp_path, known):
+    (fit, _), flags = known(tmp_path, lambda member: enough_data(member) and member.task.n < 34)
+    assert flags[34] == "not reached"
+    assert fit["sizes"] == [12, 17, 24]
+
+
+def test_a_size_held_back_by_the_model_is_fitted_but_not_silently(tmp_path, known, capsys):
+    def passes(member):
+        too_narrow = member.task.n == 34 and member.model.width == 32
+        return enough_data(member, 2.45 if too_narrow else 2.3)
+
+    (headline, unflagged), _ = known(tmp_path, passes)
+    assert headline["flags"] == {"34": "model-limited"}
+    assert headline["exponent"] > 2.6
+    assert unflagged["exponent"] == pytest.approx(2.3, abs=0.1)
+    assert "without the flagged n = 34" in capsys.readouterr().out
+    checks = Run(tmp_path).table("model_checks")
+    assert checks[["n", "seed", "role", "passed"]].to_numpy().tolist() == [
+        [34, 0, "more_steps", False],
+        [34, 0, "wider", True],
+    ]

@@ -1,0 +1,57 @@
+"""The smallest sweep. Tests that keep its shapes share one compilation."""
+
+import subprocess
+import sys
+
+import pandas as pd
+
+from emergence_jax.cli import main
+from emergence_jax.config import source
+from emergence_jax.config.sweep import resolve
+from emergence_jax.config.values import Flag
+from emergence_jax.store.run import Run
+
+CONFIG = "two_hop:smoke"
+
+
+def flags_of(settings):
+    return dict(word.split("=", 1) for word in settings.split())
+
+
+def resolved(settings="", config=CONFIG):
+    flags = {path: Flag(text) for path, text in flags_of(settings).items()}
+    return resolve(source.read(config), flags, "float32")
+
+
+def members(settings="", config=CONFIG):
+    return [point.study.member(point.position.seed) for point in resolved(settings, config).points]
+
+
+def arguments(folder, settings="", config=CONFIG):
+    flags = [f"--config.{path}={text}" for path, text in flags_of(settings).items()]
+    return ["sweep", "--config", str(config), "--workdir", str(folder), *flags]
+
+
+def sweep(folder, settings="", *more, config=CONFIG):
+    """Runs the command in this process, and gives its exit code."""
+    return main([*arguments(folder, settings, config), *more])
+
+
+def trained(folder, settings="", *more, config=CONFIG):
+    assert sweep(folder, settings, *more, config=config) == 0
+    return Run(folder)
+
+
+def in_new_process(argv, **options):
+    command = [sys.executable, "-m", "emergence_jax", *argv]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_same_metrics(one, other, **tolerance):
+    first, second = (run.metrics.astype({"member": str, "metric": str}) for run in (one, other))
+    assert len(first)
+    pd.testing.assert_frame_equal(first, second, check_exact=not tolerance, **tolerance)
