@@ -46,26 +46,31 @@ class _Curves:
 
 
 def _tensorboard(folder: Path, curves: _Curves) -> None:
-    from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+    """Adds a file with the points that the others lack."""
+    from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    # A restart at step 0 makes a TensorBoard that is open drop what it has read of older files.
-    restart = SessionLog(status=SessionLog.START)
-    events = [Event(file_version="brain.Event:2"), Event(step=0, session_log=restart)]
-    for step, metrics in curves.steps():
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
-        events.append(Event(step=step, summary=Summary(value=values)))
     older = list(folder.glob("events.*"))
+    logged = (Event.FromString(record) for path in older for record in _records(path))
+    known = {(event.step, value.tag) for event in logged for value in event.summary.value}
     # TensorBoard reads any file with "tfevents" in its name, so it gets that name once it is whole.
     with atomic(folder / "next") as scratch, scratch.open("wb") as file:
-        writer = RecordWriter(file)
-        for event in events:
-            event.wall_time = time.time()
-            writer.write(event.SerializeToString())
-    (folder / "next").replace(folder / f"events.out.tfevents.{time.time_ns()}")
-    for path in older:
-        path.unlink()
+        writer, now = RecordWriter(file), time.time()
+        writer.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
+        for step, metrics in curves.steps():
+            new = [name for name in metrics if (step, name) not in known]
+            summary = Summary(value=[Summary.Value(tag=n, simple_value=metrics[n]) for n in new])
+            if new:
+                writer.write(Event(wall_time=now, step=step, summary=summary).SerializeToString())
+    (folder / "next").replace(folder / f"events.out.tfevents.{len(older):06d}")
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    """Each is its length, a checksum, its bytes and a checksum. TensorBoard's reader is slow."""
+    with path.open("rb") as file:
+        while head := file.read(12):
+            yield file.read(int.from_bytes(head[:8], "little") + 4)[:-4]
 
 
 def _wandb(folder: Path, curves: _Curves) -> None:

@@ -14,6 +14,9 @@ from emergence_jax.errors import UsageError
 from emergence_jax.runner.slurm import Request
 from emergence_jax.store.folder import ChainRecord, Folder
 
+# Now, not within a test: its import closes the streams of logging handlers, and so pytest's.
+pytest.importorskip("submitit")
+
 SWEEP = ["sweep", "--config=two_hop:smoke", "--config.seeds=0..2", "--units=3"]
 
 
@@ -35,7 +38,6 @@ def commands(tmp_path, monkeypatch):
 
 @pytest.fixture
 def slurm(commands):
-    pytest.importorskip("submitit")
     up = "echo 'Slurmctld(primary) at head is UP'"
     return commands(sbatch="echo Submitted batch job 7", srun="", scontrol=up, squeue="")
 
@@ -50,7 +52,6 @@ def tasks(run):
 @pytest.mark.parametrize("controller", [None, "echo 'Slurmctld(primary) at head is DOWN'"])
 def test_without_slurm_nothing_is_written(controller, commands, tmp_path, capsys):
     if controller:
-        pytest.importorskip("submitit")
         commands(sbatch="", srun="", squeue="", scontrol=controller)
     assert main([*SWEEP, f"--workdir={tmp_path / 'run'}", "--slurm"]) == 2
     assert "--slurm needs Slurm" in capsys.readouterr().err

@@ -47,7 +47,7 @@ def test_tensorboard_has_each_point_once_also_while_it_is_open(tmp_path):
     train(run, 60, "tensorboard")
     files = sorted(run.rglob("events.*"))
     train(run, 60, "tensorboard")
-    assert sorted(run.rglob("events.*")) == files and len(files) == 2
+    assert sorted(run.rglob("events.*")) == files and len(files) == 4
 
     opened_now = {m: events.EventAccumulator(str(p)) for m, p in folders.items()}
     for readers in (open_all_along, opened_now):
