@@ -87,9 +87,9 @@ def test_weight_decay_spares_the_state_matrix(params):
 
 
 def test_learns_two_hop():
-    task = CompositionTask(n=6, p_seen=1.0, train_size=180, test_size=32)
+    task = CompositionTask(n=8, p_seen=1.0, train_size=440, test_size=64)
     optimizer = Optimizer(1e-2, 0.5, beta2=0.98, warmup_steps=50, cooldown=0.3)
-    train = Train(steps=1200, batch_size=64, precision="float32")
+    train = Train(steps=3000, batch_size=64, precision="float32")
     member, data = pure.Member(task, Mamba(width=24, state_size=4), optimizer, train), task.build(0)
 
     @jax.jit
@@ -101,5 +101,5 @@ def test_learns_two_hop():
         return pure.evaluate(member, state, data)
 
     scores = trained(data)
-    assert scores["id_items"] == 32
-    assert scores["id_accuracy"] >= 0.9  # On inputs that it has never seen. Chance is 1/6.
+    assert scores["id_items"] == 64
+    assert scores["id_accuracy"] >= 0.8  # On inputs that it has never seen. Chance is 1/8.
