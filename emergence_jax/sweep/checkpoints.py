@@ -23,13 +23,13 @@ class DamagedCheckpoint(UsageError):
 
 def save(unit: UnitFolder, record: CohortRecord, serial: int, arrays: Arrays) -> int:
     """Writes a checkpoint that no record names yet, and gives its checksum."""
+    folder = unit.checkpoints(record)
     if unit.writes:
-        folder = unit.checkpoints(record)
         prune(unit, record)  # Orbax refuses to write over what a killed process has left.
         folder.mkdir(parents=True, exist_ok=True)
-        orbax, context = _orbax()
-        with context:
-            orbax.save(folder / str(serial), arrays, custom_metadata={"members": record.members})
+    orbax, _ = _orbax()
+    # Every host must call this, or the first waits for ever. Only the first writes NumPy arrays.
+    orbax.save(folder / str(serial), arrays, custom_metadata={"members": record.members})
     return _checksum(arrays)
 
 

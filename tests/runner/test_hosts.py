@@ -58,7 +58,7 @@ def two_hosts(run):
             hosts.append(SimpleNamespace(process=process, log=log))
         yield hosts
         for host in hosts:
-            host.code, host.text = host.process.wait(300), host.log.read_text()
+            host.code, host.text = host.process.wait(180), host.log.read_text()
     finally:
         for host in hosts:
             host.process.kill()
@@ -68,7 +68,7 @@ def two_hosts(run):
 def pair(tmp_path_factory):
     run = tmp_path_factory.mktemp("hosts") / "run"
     with two_hosts(run) as stopped:
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 180
         while not UnitFolder(run, 0).cohorts():
             alive = all(host.process.poll() is None for host in stopped)
             assert alive and time.monotonic() < deadline, [h.log.read_text() for h in stopped]
