@@ -9,7 +9,7 @@ def get_config(size: str) -> ConfigDict:
     config.seeds = [0, 1, 2]
     config.task = {"structure": "2-hop", "n": 24, "design_k": [0, 4]}  # 0 is the random order.
     config.search = {"ratio": 1.06, "start_k": 3, "start_factor": 1.1, "check_model": "none"}
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False}
+    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
     config.train = {"steps": 4000, "batch_size": 256, "eval_every": 200, "checkpoint_every": 2000}
     config.train.stop = {"metric": "id_accuracy", "target": 0.95}
     config.optimizer = {"learning_rate": 1e-2, "beta2": 0.98, "weight_decay": 0.5}

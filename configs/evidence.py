@@ -9,7 +9,7 @@ def get_config(size: str) -> ConfigDict:
     config.seeds = [0, 1, 2]
     # At this size the test items spread over all cutoffs.
     config.task = {"structure": "2-hop", "n": 24, "train_size": 2000, "zipf": [0.0, 1.0]}
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False}
+    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
     config.optimizer = {
         "learning_rate": 1e-2,
         "beta2": 0.98,

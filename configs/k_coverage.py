@@ -8,7 +8,7 @@ def get_config(size: str) -> ConfigDict:
     config.study = "k_coverage"
     config.seeds = [0, 1, 2]
     config.task = {"structure": "2-hop", "n": [12, 17, 24]}
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False}
+    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
     config.optimizer = {
         "learning_rate": 1e-2,
         "beta2": 0.98,

@@ -15,7 +15,7 @@ def get_config(size: str) -> ConfigDict:
         "test_share": 0.1,
         "test_size": 256,
     }
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False}
+    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
     config.optimizer = {
         "learning_rate": 1e-2,
         "beta2": 0.98,

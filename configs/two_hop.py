@@ -8,7 +8,7 @@ def get_config(size: str) -> ConfigDict:
     config.study = "grid"
     config.seeds = [0, 1]
     config.task = {"structure": "2-hop", "n": 16, "train_size": [600, 1400]}
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False}
+    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
     config.optimizer = {
         "learning_rate": 5e-3,
         "beta2": 0.98,

@@ -30,7 +30,12 @@ class Architecture(Settings, ABC):
     tied_embeddings: bool = setting(True)
     learned_positions: bool = setting(True)
     dropout: float = setting(0.0, at_least=0, below=1)
-    init_std: float = setting(0.02, above=0)
+    # None is 1/√width. GPT-2's 0.02 is far too small for a narrow model, which then only memorises.
+    init_std: float | None = setting(0.02, above=0)
+
+    @property
+    def weight_std(self) -> float:
+        return self.init_std or self.width**-0.5
 
     @abstractmethod
     def block(self, name: str, dtype: DTypeLike) -> nn.Module:
@@ -54,7 +59,7 @@ class Network(nn.Module):
 
     def setup(self) -> None:
         a = self.architecture
-        normal = nn.initializers.normal(a.init_std)
+        normal = nn.initializers.normal(a.weight_std)
         self.embedding = self.param("embedding", normal, (self.vocab_size, a.width))
         if a.learned_positions:
             self.position = self.param("position", normal, (self.max_length, a.width))

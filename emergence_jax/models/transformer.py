@@ -44,12 +44,12 @@ class TransformerBlock(nn.Module):
     def setup(self) -> None:
         s = self.settings
 
-        def dense(features: int, std: float = s.init_std) -> nn.Dense:
+        def dense(features: int, std: float = s.weight_std) -> nn.Dense:
             init = nn.initializers.normal(std)
             return nn.Dense(features, s.bias, self.dtype, kernel_init=init)
 
         # 2·layers branches add to the stream, and its variance should not grow with them.
-        residual_std = s.init_std / (2 * s.layers) ** 0.5
+        residual_std = s.weight_std / (2 * s.layers) ** 0.5
         self.attention_norm, self.mlp_norm = s.norm("attention_norm"), s.norm("mlp_norm")
         self.query, self.key, self.value = dense(s.width), dense(s.width), dense(s.width)
         self.out = dense(s.width, residual_std)
