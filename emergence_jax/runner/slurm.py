@@ -155,7 +155,7 @@ class _Task:
         if code in (128 + signal.SIGTERM, -signal.SIGTERM):
             # Cancelling and pre-empting both send SIGTERM. Only the second leaves the job running.
             state = _ask("squeue", "--noheader", "--format=%T", f"--jobs={job.job_id}")
-            if warning in received or state == "RUNNING":
+            if warning in received or state in ("RUNNING", "SIGNALING", "STOPPED"):
                 requeue(warning, None)
         if code:
             sys.exit(code if code > 0 else 128 - code)
