@@ -13,7 +13,6 @@ from emergence_jax.studies import STUDIES
 from emergence_jax.studies.study import TrainingStudy
 from emergence_jax.sweep import checkpoints
 from emergence_jax.training.member import Member
-from emergence_jax.training.packing import Packed, unpack
 
 _OF_A_MEMBER = ("task.", "model.", "optimizer.", "train.", "data_seed", "init_seed")
 
@@ -32,9 +31,8 @@ class Checkpoint(NamedTuple):
     def models(self, members: Mapping[str, Known]) -> Iterator[tuple[str, Predictor]]:
         arrays = checkpoints.load(self.unit, self.record, self.save)
         for name in self.steps:
-            row = self.record.members.index(name)
-            packed = Packed(*(arrays[f"weights_{part}"][row] for part in Packed._fields))
-            yield name, Predictor(members[name].member.network, unpack(packed, self.record.layout))
+            params = checkpoints.params_in(arrays, self.record, name)
+            yield name, Predictor(members[name].member.network, params)
 
 
 def members_of(folder: Folder) -> dict[str, Known]:

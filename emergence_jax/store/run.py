@@ -10,7 +10,7 @@ import pandas as pd
 from emergence_jax.errors import UsageError
 from emergence_jax.files.atomic import atomic
 from emergence_jax.files.tables import write_csv
-from emergence_jax.store.folder import ChainRecord, CohortRecord, Folder, Labels
+from emergence_jax.store.folder import ChainRecord, CohortRecord, Folder, Labels, read_json
 from emergence_jax.store.shards import read_shards
 
 
@@ -56,6 +56,11 @@ class Run:
     def axes(self) -> list[str]:
         """The settings that are swept, and `case` if the config has cases. Not the seed."""
         return self.header["axes"]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The `fits` and findings of the last report."""
+        return read_json(self.path / "summary.json")
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

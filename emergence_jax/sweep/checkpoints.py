@@ -63,7 +63,11 @@ def weights_in(unit: UnitFolder, record: CohortRecord, member: str, step: int | 
             f"Member {member} has no weights saved at step {step}, only at {steps}. "
             "train.keep_steps says which steps a run keeps."
         )
-    arrays = load(unit, record, saves[-1])
+    return params_in(load(unit, record, saves[-1]), record, member)
+
+
+def params_in(arrays: Arrays, record: CohortRecord, member: str) -> Any:
+    row = record.members.index(member)
     packed = Packed(*(arrays[f"weights_{part}"][row] for part in Packed._fields))
     return unpack(packed, record.layout)
 

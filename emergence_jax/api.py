@@ -1,0 +1,43 @@
+"""The commands `sweep` and `sample` as functions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from emergence_jax.config import source as sources
+from emergence_jax.runner.job import Job
+from emergence_jax.runner.sample import examples
+from emergence_jax.store.run import Run
+from emergence_jax.sweep import devices
+
+Config = str | Path | Mapping[str, Any] | ConfigDict
+
+
+def run_sweep(
+    config: Config, workdir: str | Path | None = None, settings: Mapping[str, Any] | None = None
+) -> Run:
+    """Runs or resumes a study, writes its report, and gives its tables.
+
+    `config` is a file or a shipped name such as "k_coverage:smoke", or the config itself.
+    `settings` override it by dotted path, and a list is an axis: `{"task.n": [12, 17]}`.
+    """
+    devices.start()
+    job = Job.check(_source(config), sources.flatten(settings or {}), workdir, not devices.on_cpu())
+    job.plan()
+    job.train()
+    job.publish()
+    return Run(job.path)
+
+
+def sample(config: Config, n: int = 20, settings: Mapping[str, Any] | None = None) -> list[str]:
+    """The first `n` training examples of the config's first member, as text."""
+    devices.start()
+    return list(examples(_source(config), sources.flatten(settings or {}), n))
+
+
+def _source(config: Config) -> sources.Source:
+    if isinstance(config, str | Path):
+        return sources.read(str(config))
+    return sources.Source("config", "plain", sources.flatten(config))
