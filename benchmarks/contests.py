@@ -1,6 +1,5 @@
 """The product against PyTorch: who takes part in each contest, and the ratios that come of it."""
 
-import math
 from collections.abc import Sequence
 
 from benchmarks.plan import Plan, Variant
@@ -147,7 +146,7 @@ def _section(
 ) -> Section:
     """`contenders[0]` is the product. One whose loss is not the product's spoils the section."""
     ours, rows, complete = contenders[0], [], True
-    trains = any(not math.isnan(c.loss) for c in contenders)
+    trains = any(c.loss is not None for c in contenders)
     for c in contenders:
         if not c.rates:
             rows.append([c.name, f"failed: {c.failure}", *[""] * (2 + trains)])
@@ -155,10 +154,12 @@ def _section(
             continue
         lead = spread(ratios(ours.rates, c.rates), "×") if ours.rates and c is not ours else ""
         rows.append([c.name, spread([scale * r for r in c.rates]), lead, f"{c.first_call:.1f}"])
-        if trains:
-            differs = abs(c.loss / ours.loss - 1) > _LOSS_TOLERANCE[plan.precision]
-            rows[-1].append("" if math.isnan(c.loss) else f"{c.loss:.4f}" + " (differs)" * differs)
-            complete &= not differs
+        if c.loss is not None:
+            agrees = abs(c.loss / (ours.loss or c.loss) - 1) <= _LOSS_TOLERANCE[plan.precision]
+            rows[-1].append(f"{c.loss:.4f}" + " (differs)" * (not agrees))
+            complete &= agrees
+        elif trains:
+            rows[-1].append("")
     header = ["Program", unit, "The product's lead", "First call, with compilation (s)"]
     text += f" All in {plan.precision}."
     if trains:

@@ -80,7 +80,7 @@ class Contender:
     arguments: tuple[Any, ...] = ()
     each_core: bool = False  # One process on each core, their rates added up.
     first_call: float = math.nan  # Seconds, with compilation.
-    loss: float = math.nan
+    loss: float | None = None
     rates: list[float] = field(default_factory=list)
     failure: str = ""
 
@@ -112,7 +112,7 @@ def compete(plan: Plan, workload: str, contenders: Sequence[Contender]) -> dict[
         for c in (c for c in group if not c.failure):
             deadline = plan.deadline if teams[c.name] == [product] else ready_by
             if answers := ask(c, deadline, "workers.prepare", c.function, plan, c.arguments):
-                c.first_call, c.loss = max(answers)
+                c.first_call, c.loss = max(answers, key=lambda answer: answer[0])
                 print(f"  {c.name}: first call {c.first_call:.1f} s", file=sys.stderr, flush=True)
 
     with ExitStack() as stack:
@@ -146,10 +146,10 @@ def preload(name: str, function: str) -> None:
     _named(function)
 
 
-def prepare(name: str, function: str, plan: Plan, arguments: tuple) -> tuple[float, float]:
+def prepare(name: str, function: str, plan: Plan, arguments: tuple) -> tuple[float, float | None]:
     job = _JOBS[name] = _named(function)(plan, *arguments)
     first_call = timing.seconds(job.advance)
-    return first_call, job.loss() if job.loss else math.nan
+    return first_call, job.loss() if job.loss else None
 
 
 def take_turn(name: str, at_least: float) -> float:
