@@ -50,6 +50,11 @@ def read(config: str) -> Source:
     return Source(path.stem, size, flatten(_run(path, size)))
 
 
+def extend(name: str, size: str) -> Any:
+    """A shipped config as its file returns it, for another to start from."""
+    return _run(shipped()[name], size)
+
+
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     values = {}
     for key, value in (config.to_dict() if hasattr(config, "to_dict") else config).items():

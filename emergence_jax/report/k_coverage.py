@@ -148,7 +148,7 @@ def _coverage(
         if models["two_hop"].all():
             row["Theorem 6.1"] = 2.5 - 0.5 / k
         ratio = _geometric_mean(own["chain"].map(model_n_req).astype(float) / own["n_req"])
-        rows.append(row | {"model ÷ coverage": ratio, "implied right": own["correct"].mean()})
+        rows.append(row | {"model ÷ coverage": ratio, "right, no conflict": own["correct"].mean()})
     report.table("k-coverage. True coverage leaves out agreements by chance:", pd.DataFrame(rows))
     overview = axes | {"model": exponent(law) if law else None}
     ratios = [r for r in rows if r[""] == "coverage" and r["model ÷ coverage"] > 0]

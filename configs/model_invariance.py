@@ -1,0 +1,27 @@
+"""Does the exponent of 2-Hop depend on the model's size or kind? (Chang et al.)"""
+
+from ml_collections import ConfigDict
+
+from emergence_jax.config.source import extend
+
+
+def get_config(size: str) -> ConfigDict:
+    config = extend("k_coverage", size)
+    if size == "plain":
+        config.task.n = [12, 15, 19]
+        config.train.update(steps=3000, batch_size=128)
+        models = {f"width {width}": {"width": width} for width in (32, 48, 76)}
+        models["mamba"] = {"kind": "mamba"}
+    if size == "smoke":
+        models = {"transformer": {}, "mamba": {"kind": "mamba", "layers": 1}}
+    if size == "paper":
+        models = {
+            "gpt2 small": {},
+            "gpt2": {"layers": 12},
+            "gpt2 xl": {"layers": 48, "heads": 25, "width": 1600},
+            "mamba": {"kind": "mamba", "layers": 4, "width": 256},
+        }
+    config.cases = {name: {"model": model} for name, model in models.items()}
+    if size == "paper":
+        config.cases["gpt2 xl"].train = {"microbatches": 16, "remat": True}
+    return config

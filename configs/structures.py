@@ -1,0 +1,29 @@
+"""The exponent of N_req for four task structures, each beside its coverage (Chang et al.)."""
+
+from ml_collections import ConfigDict
+
+from emergence_jax.config.source import extend
+
+
+def get_config(size: str) -> ConfigDict:
+    config = extend("k_coverage", size)
+    structures = {
+        "2-hop": {"structure": "2-hop"},
+        "parallel 2-hop": {"structure": "parallel-2-hop"},
+        "3-hop": {"structure": "3-hop"},
+        "3-hop with thought": {"structure": "3-hop", "chain_of_thought": "bridges"},
+    }
+    config.cases = {name: {"task": task} for name, task in structures.items()}
+    # A chain of thought needs far less data than coverage of the whole input does.
+    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.5}
+
+    if size == "plain":
+        config.task.n = [7, 9, 12]
+        config.train.update(steps=3000, batch_size=128)
+        config.search.start_k = 2
+        config.cases["2-hop"].task.n = [12, 15, 19]
+        config.cases["2-hop"].search = {"start_k": 3}
+    if size == "smoke":
+        del config.cases["parallel 2-hop"], config.cases["3-hop"]
+        config.cases["3-hop with thought"].task.n = [4, 5]
+    return config
