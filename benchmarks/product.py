@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from typing import Any
 
 import jax
@@ -175,7 +176,7 @@ def useful_flop(member: Member, positions: np.ndarray) -> float:
     Padding, masked attention scores, lookups and all elementwise work count for nothing.
     """
     model, shapes = member.model, member.layout.items()
-    weights = sum(np.prod(shape) for path, shape in shapes if path.endswith("kernel"))
+    weights = sum(math.prod(shape) for path, shape in shapes if path.endswith("kernel"))
     weights += member.task.vocab_size * model.width
     attention = 2 * model.layers * model.width * np.sum(np.add(positions, 1, dtype=np.int64))
     return 6.0 * float(weights * len(positions) + attention)
