@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from emergence_jax.report import style
 from emergence_jax.report.page import Report, label
-from emergence_jax.report.probe_figures import SITE, at
+from emergence_jax.report.probe_figures import SITE, at, last_step
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.estimate import mean_estimate
@@ -29,6 +29,7 @@ def build(run: Run) -> Report:
         "top cutoff includes those above it. True cutoffs leave out agreements by chance."
     )
     bins, iicg = run.table("bins"), run.table("iicg")
+    iicg = iicg.merge(bins[["chain", "member"]].drop_duplicates()) if len(iicg) else iicg
     bins = bins[bins["member"].isin(run.metrics["member"])]
     bins = bins.assign(metric=bins["by"] + "/" + bins["bin"].astype(str))
     for number, (axes, own) in enumerate(run.groups(bins), 1):
@@ -38,6 +39,8 @@ def build(run: Run) -> Report:
         rows = _by_cutoff(own, curves, gaps)
         report.findings["by_cutoff"] += [axes | row for row in rows]
         report.table(f"By cutoff{where}:", pd.DataFrame(rows))
+        if not rows[0]["items"]:
+            report.say("No in-domain item is uncovered. A smaller task.train_size leaves some.")
         _slope(report, run, axes, own)
         report.figure(
             f"accuracy_by_cutoff_{number}",
@@ -62,12 +65,14 @@ def build(run: Run) -> Report:
 
 
 def _pooled(run: Run, bins: pd.DataFrame) -> pd.DataFrame:
-    """A column for each bin and for `ood_accuracy`, and a row for each step."""
-    metrics = run.metrics.astype({"member": str, "metric": str})
-    rows = metrics.merge(bins[["member", "metric", "items"]])
-    curves = _weighted(rows, ["step", "metric"], "value", "items").unstack()
-    curves = curves.reindex(columns=bins["metric"].unique())
-    return curves.assign(ood_accuracy=run.curves("ood_accuracy", bins).mean(axis=1))
+    """A column for each bin and for `ood_accuracy`. A member that stops keeps its last value."""
+    steps, curves = run.curves("epoch_size", bins).index, {}
+    for metric, own in bins.groupby("metric"):
+        items = own.groupby("member")["items"].first()
+        accuracy = run.curves(metric, own).reindex(steps).ffill()
+        curves[metric] = (accuracy * items).sum(axis=1, min_count=1) / max(items.sum(), 1)
+    ood = run.curves("ood_accuracy", bins).reindex(steps).ffill().mean(axis=1)
+    return pd.DataFrame(curves | {"ood_accuracy": ood})
 
 
 def _weighted(rows: pd.DataFrame, by: list[str], value: str, weight: str) -> pd.Series:
@@ -78,14 +83,13 @@ def _weighted(rows: pd.DataFrame, by: list[str], value: str, weight: str) -> pd.
 
 def _at_peak(iicg: pd.DataFrame) -> pd.DataFrame:
     """The rows of the one site that ends highest over all cutoffs together."""
-    means = _weighted(iicg[iicg["step"] == iicg["step"].max()], SITE, "iicg", "pairs")
+    means = _weighted(last_step(iicg), SITE, "iicg", "pairs")
     return at(iicg, means.idxmax()) if len(means) else iicg[:0]
 
 
 def _by_cutoff(bins: pd.DataFrame, curves: pd.DataFrame, gaps: pd.DataFrame) -> list[Labels]:
     items, last, rows = bins.groupby("metric")["items"].sum(), curves.iloc[-1], []
-    final = gaps[gaps["step"] == gaps["step"].max()] if len(gaps) else None
-    iicg = {} if final is None else _weighted(final, ["among"], "iicg", "pairs")
+    iicg = _weighted(last_step(gaps), ["among"], "iicg", "pairs") if len(gaps) else {}
     for k in sorted(set(bins.loc[bins["by"] == "cutoff", "bin"])):
         own, true = f"cutoff/{k}", f"true_cutoff/{k}"
         half = curves.index[curves[own] >= 0.5].min()

@@ -27,6 +27,11 @@ def at(rows: pd.DataFrame, site: tuple) -> pd.DataFrame:
     return rows[(rows["layer"] == site[0]) & (rows["position"] == site[1])]
 
 
+def last_step(rows: pd.DataFrame) -> pd.DataFrame:
+    """Members may have stopped at different steps."""
+    return rows[rows["step"] == rows.groupby("member")["step"].transform("max")]
+
+
 def maps(grids: Mapping[str, pd.Series], label: str, columns: int = 4) -> Figure:
     """A panel for each result of `by_site`, all on the scale from 0 to 1."""
     figure, panels = style.panels(len(grids), columns, size=(2.5, 2.3))

@@ -10,6 +10,7 @@ from emergence_jax.files.tables import write_csv
 from emergence_jax.report import probe_figures as figures
 from emergence_jax.report.curves import BAND
 from emergence_jax.report.page import Report, label
+from emergence_jax.report.probe_figures import last_step
 from emergence_jax.report.publish import html
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
@@ -45,7 +46,9 @@ def publish_probes(run: Run, tables: Tables, axes: Sequence[str], notes: Sequenc
         "tracing": "The strongest effect of causal tracing between the first and the last layer",
         "lens": "Where the logit lens ranks each variable best",
     }.items():
-        rows = [labels | row for labels, own in groups for row in _peaks(name, _last(own[name]))]
+        rows = [
+            labels | row for labels, own in groups for row in _peaks(name, last_step(own[name]))
+        ]
         report.table(f"{caption}, at the last step and over seeds:", pd.DataFrame(rows))
 
     drawn = groups[:: -(-len(groups) // _MOST_DRAWN)]
@@ -66,10 +69,6 @@ def _groups(tables: Tables, axes: Sequence[str]) -> Iterator[tuple[Labels, Table
     for values, own in parts:
         labels = {axis: v for axis, v in zip(axes, values, strict=True) if not pd.isna(v)}
         yield labels, {name: t[t["member"].isin(own["member"])] for name, t in tables.items()}
-
-
-def _last(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["step"] == rows.groupby("member")["step"].transform("max")]
 
 
 def _best_sites(name: str, rows: pd.DataFrame) -> Iterator[tuple[str, tuple, float]]:
@@ -94,7 +93,7 @@ def _peaks(name: str, rows: pd.DataFrame) -> Iterator[Labels]:
 def _draw(report: Report, tables: Tables, number: int, where: str) -> None:
     lines = {}
     for name, (column, score, meaning) in _SCORES.items():
-        rows, last = tables[name], _last(tables[name])
+        rows, last = tables[name], last_step(tables[name])
         grids = {w: figures.by_site(own, score) for w, own in last.groupby(column, sort=False)}
         report.figure(
             f"probe_{name}_{number}",

@@ -15,6 +15,7 @@ from jaxtyping import Bool, Int, PRNGKeyArray
 
 from emergence_jax.composition.coverage import cover, index_sets_for
 from emergence_jax.composition.task import CompositionTask, Rows
+from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.probes import LEFT_OUT, probe
 from emergence_jax.settings import section, setting
@@ -100,6 +101,8 @@ class Evidence(TrainingStudy):
 def _sort(task: EvidenceTask, seed: int) -> Sorted:
     splits, train = task.splits(seed), task.training_set(seed)
     test, index_sets = splits.test, index_sets_for(splits, len(train))
+    if not len(test):
+        raise UsageError(f"At task.n = {task.n} the test set is empty. Raise task.test_share.")
     in_domain = splits.tables.in_domain(test, train)
     keys = {
         by: cover(splits, train, test, task.max_k, index_sets, true_only).cutoff

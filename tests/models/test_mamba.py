@@ -103,3 +103,21 @@ def test_learns_two_hop():
     scores = trained(data)
     assert scores["id_items"] == 64
     assert scores["id_accuracy"] >= 0.8  # On inputs that it has never seen. Chance is 1/8.
+
+
+@pytest.mark.parametrize("taps", [1, 4])
+def test_trains_and_decodes_in_bfloat16_with_dropout_and_remat(taps):
+    network = Network(Mamba(1, 8, dropout=0.1, convolution=taps), 11, 9, jnp.bfloat16, remat=True)
+
+    def everything(key):
+        def loss(params):
+            inputs, rngs = (TOKENS, 2, None, TOKENS // 6), {"dropout": key}
+            return network.apply({"params": params}, *inputs, method="features", rngs=rngs)[0].sum()
+
+        params = pure.initial_params(network, key)
+        decoded = Predictor(network, params).generate(jnp.array(TOKENS), jnp.ones(3, int), key)
+        return jax.grad(loss)(params), decoded
+
+    gradients, decoded = jax.eval_shape(everything, jax.random.key(0))
+    assert {leaf.dtype for leaf in jax.tree.leaves(gradients)} == {np.dtype("float32")}
+    assert decoded.shape == TOKENS.shape
