@@ -61,11 +61,15 @@ class TransformerBlock(nn.Module):
     ) -> Float[Array, "B S D"]:
         if x.shape[1] <= SHORT_ROW and segments is None:
             return self._by_position(x, last, train)
-        h = self.attention_norm(x)
-        q, k, v = self.query(h[:, -last:]), self.key(h), self.value(h)
+        # Dense layers get one row a token. With two leading axes their gradients would transpose.
+        rows, _, width = x.shape
+        h = self.attention_norm(x.reshape(-1, width))
+        scored = h.reshape(x.shape)[:, -last:].reshape(-1, width)
+        projected = self.query(scored), self.key(h), self.value(h)
+        q, k, v = (part.reshape(rows, -1, width) for part in projected)
         dropout = partial(self.dropout, deterministic=not train)
-        mixed = attend(q, k, v, self.settings.heads, segments, dropout)
-        return self._write(x[:, -last:], mixed, train)
+        mixed = attend(q, k, v, self.settings.heads, segments, dropout).reshape(-1, width)
+        return self._write(x[:, -last:].reshape(-1, width), mixed, train).reshape(q.shape)
 
     def start(self, rows: int, total: int) -> Cache:
         s = self.settings
@@ -103,5 +107,11 @@ class TransformerBlock(nn.Module):
     ) -> Float[Array, "*N D"]:
         """Adds what attention has mixed to the stream, and then the MLP's output."""
         x += self.dropout(self.out(mixed), deterministic=not train)
-        hidden = nn.gelu(self.up(self.mlp_norm(x)), approximate=self.settings.gelu == "tanh")
+        gelu = nn.gelu if self.settings.gelu == "tanh" else _exact_gelu
+        hidden = gelu(self.up(self.mlp_norm(x)))
         return x + self.dropout(self.down(hidden), deterministic=not train)
+
+
+def _exact_gelu(x: Float[Array, "*N"]) -> Float[Array, "*N"]:
+    """JAX's own uses erfc, which costs several times as much on a CPU."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))

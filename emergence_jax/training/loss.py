@@ -1,9 +1,13 @@
 """Cross-entropy straight from the two factors of the logits. N tokens, V vocabulary."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
+
+_CHUNK_LOGITS = 2**20  # So many stay in a CPU's cache between the passes over them.
 
 Gradients = tuple[Float[Array, "N D"], Float[Array, "V D"]]
 
@@ -27,6 +31,37 @@ def _value_and_gradients(
     table: Float[Array, "V D"],
     targets: Int[Array, " N"],
     weights: Float[Array, " N"],
+) -> tuple[Float[Array, ""], Gradients]:
+    chunks = -(-len(features) * len(table) // _CHUNK_LOGITS)
+    if chunks == 1:
+        return _at_once(features, table, targets, weights)
+    in_chunks = partial(_in_chunks, chunks)
+    return jax.lax.platform_dependent(
+        features, table, targets, weights, cpu=in_chunks, default=_at_once
+    )
+
+
+def _in_chunks(
+    chunks: int, features: Array, table: Array, targets: Array, weights: Array
+) -> tuple[Float[Array, ""], Gradients]:
+    def add(by_table: Array, chunk: list[Array]) -> tuple[Array, tuple[Array, Array]]:
+        value, (by_features, own) = _at_once(chunk[0], table, *chunk[1:])
+        return by_table + own, (value, by_features)
+
+    parts = [in_parts(rows, chunks) for rows in (features, targets, weights)]
+    by_table, (values, by_features) = jax.lax.scan(add, jnp.zeros(table.shape), parts)
+    by_features = by_features.reshape(-1, table.shape[1])[: len(features)]
+    return values.sum(), (by_features, by_table.astype(table.dtype))
+
+
+def in_parts(rows: Array, parts: int) -> Array:
+    """Splits the first axis evenly. Padding is zero, so a padding row has no weight."""
+    padded = jnp.pad(rows, [(0, -len(rows) % parts)] + [(0, 0)] * (rows.ndim - 1))
+    return padded.reshape(parts, -1, *rows.shape[1:])
+
+
+def _at_once(
+    features: Array, table: Array, targets: Array, weights: Array
 ) -> tuple[Float[Array, ""], Gradients]:
     logits = jnp.matmul(features, table.T, preferred_element_type=jnp.float32)
     top = logits.max(-1, keepdims=True)

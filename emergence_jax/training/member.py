@@ -19,7 +19,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from emergence_jax.models.network import Architecture, Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import Settings, digest, identity, setting, with_values
-from emergence_jax.training.loss import cross_entropy
+from emergence_jax.training.loss import cross_entropy, in_parts
 from emergence_jax.training.optimizer import Optimizer
 from emergence_jax.training.packing import Layout, Packed, layout_of, pack, unpack
 from emergence_jax.training.schedule import Train
@@ -127,15 +127,11 @@ def loss_and_gradients(
     if passes == 1:
         return loss(params, batch, key)
 
-    def split(rows: Array) -> Array:  # Padding rows have weight zero.
-        padded = jnp.pad(rows, ((0, -len(rows) % passes), (0, 0)))
-        return padded.reshape(passes, -1, rows.shape[1])
-
     def accumulate(total: Any, part_and_key: tuple[Batch, PRNGKeyArray]) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, loss(params, *part_and_key)), None
 
     zero = jnp.float32(0), jax.tree.map(jnp.zeros_like, params)
-    parts = jax.tree.map(split, batch), jax.random.split(key, passes)
+    parts = jax.tree.map(lambda rows: in_parts(rows, passes), batch), jax.random.split(key, passes)
     return jax.lax.scan(accumulate, zero, parts)[0]
 
 
