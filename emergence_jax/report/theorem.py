@@ -80,7 +80,7 @@ def _figure(means: pd.DataFrame) -> "Figure":
     sizes.plot([], ":", color=style.GREY, label=_PREDICTIONS["intersection"])
     sizes.set(ylabel="draws needed, N_req")
     style.log_axis(sizes, "y")
-    sizes.legend()
+    figure.legend(loc="outside lower center", ncols=6)
     top = 1.1 * max((means["n_req"] / means[name]).max() for name in _PREDICTIONS)
     for panel, text in zip(ratios, _PREDICTIONS.values(), strict=True):
         panel.axhline(1, color=style.GREY, linewidth=1)
