@@ -27,10 +27,10 @@ def get_config(size: str) -> ConfigDict:
 
     if size == "smoke":
         config.seeds = [0, 1]
-        config.task.update(n=[6, 8], test_size=64)
+        config.task.update(n=[8, 11], test_size=64)
         config.model.update(width=32)
         config.train.update(steps=600, batch_size=64, eval_every=100)
-        config.train.stop.target = 0.7
+        config.train.stop.target = 0.5
         config.search.update(ratio=1.3, coverage_ratio=1.1, check_model="none")
     if size == "paper":
         config.task.update(n=[50, 70, 100, 150, 200], test_size=2000)

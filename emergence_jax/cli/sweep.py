@@ -77,8 +77,6 @@ def run(args: argparse.Namespace) -> int:
                 f"The disk of {job.path} is full. The run is whole up to its last save. Free some "
                 f"space. {resume}"
             ) from None
-        if isinstance(error, OSError) and error.filename:
-            raise UsageError(f"{error.filename}: {error.strerror}. Check --workdir.") from None
         raise
     return 0
 
