@@ -14,7 +14,7 @@ def get_config(size: str) -> ConfigDict:
         "properties": [100, 200, 400, 800, 1600],
         "density": 0.15,
     }
-    config.model = {"layers": 2, "heads": 2, "width": 32, "bias": False}
+    config.model = {"layers": 2, "heads": 2, "width": 32, "bias": False, "init_std": 0.02}
     config.optimizer = {"learning_rate": [1e-3, 3e-3, 1e-2], "beta2": 0.95}
     config.train = {
         "steps": 3000,

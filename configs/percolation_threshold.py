@@ -15,7 +15,7 @@ def get_config(size: str) -> ConfigDict:
         "properties": [80, 320, 1280],
         "density_over_threshold": [0.5, 1, 1.5, 2, 3, 4, 6, 9],
     }
-    config.model = {"layers": 2, "heads": 2, "width": 32, "bias": False}
+    config.model = {"layers": 2, "heads": 2, "width": 32, "bias": False, "init_std": 0.02}
     config.optimizer = {"learning_rate": 3e-3, "beta2": 0.95}
     config.train = {"steps": 200, "batch_size": 256, "eval_every": 25, "checkpoint_every": 200}
 
