@@ -24,4 +24,5 @@ def get_config(size: str) -> ConfigDict:
     config.cases = {name: {"model": model} for name, model in models.items()}
     if size == "paper":
         config.cases["gpt2 xl"].train = {"microbatches": 16, "remat": True}
+        config.cases["gpt2 xl"].search = {"check_model": "none"}  # Twice as wide fits no device.
     return config

@@ -10,6 +10,7 @@ by side. Inside that program it holds a JAX scalar. Every other setting is stati
 
 import dataclasses
 import hashlib
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -91,15 +92,19 @@ def with_values(settings: S, values: Mapping[str, Any]) -> S:
 def identity(settings: Settings) -> dict[str, Any]:
     """All that can change results, as JSON.
 
-    Defaults are left out, so that adding a setting to the code changes no stored member's id.
-    A released default must therefore never change.
+    This package's defaults are left out, so that adding a setting to it changes no stored member's
+    id. A released default must therefore never change. A user's own defaults may, so they count.
     """
+    users = (c for c in type(settings).__mro__ if c.__module__.partition(".")[0] != __package__)
+    declared_by_user = {name for kind in users for name in inspect.get_annotations(kind)}
     values: dict[str, Any] = {"kind": type(settings).__name__}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
         if isinstance(value, Settings):
             values[field.name] = identity(value)
-        elif rule_of(field).affects_results and value != field.default:
+        elif rule_of(field).affects_results and (
+            value != field.default or field.name in declared_by_user
+        ):
             values[field.name] = float(value) if type(value) is int else value  # 1 is 1.0
     return values | dict(settings.files())
 

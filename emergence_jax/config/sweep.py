@@ -113,6 +113,8 @@ def _read_case(
             raise UsageError(f"There is no setting {path}. {mend.strip()}")
     if values.get("train.precision") == "auto":
         values["train.precision"] = precision
+    elif "auto" in _as_list(values.get("train.precision")):
+        raise UsageError("train.precision cannot list auto. Write float32,bfloat16.")
     steps = _as_list(values.get("train.steps"))
     if len(steps) > 1 and 0 in _as_list(values["optimizer.cooldown"]):
         raise UsageError(
@@ -159,6 +161,10 @@ def _section_class(path: str, chosen: Any, default: Any, base: type) -> type:
             f"{path}.kind is {chosen!r}, which is no {base.__name__}. Give one name "
             f"({', '.join(KINDS)}) or class that is. To compare kinds, use cases."
         )
+    if missing := ", ".join(sorted(getattr(chosen, "__abstractmethods__", ()))):
+        raise UsageError(f"{path}.kind: {chosen.__name__} still needs {missing}.")
+    if any(isinstance(value, dataclasses.Field) for value in vars(chosen).values()):
+        raise UsageError(f"{path}.kind: put @dataclass(frozen=True) above {chosen.__name__}.")
     return chosen
 
 

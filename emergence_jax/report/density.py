@@ -29,7 +29,7 @@ def build(run: Run) -> Report:
     report = Report("What is learned when, at each density of seen pairs")
     report.findings["densities"] = []
     for group in groups(run, report, without=_AXES):
-        settings = run.header["cases"][group.axes.get("case", "")]
+        settings = run.settings(group.axes)
         axis = _AXES[0] if settings[_AXES[0]] is not None else _AXES[1]
         values = group.members.get(axis, [settings[axis]] * len(group.members))
         parts = dict(list(group.members.groupby(np.asarray(values, float))))

@@ -23,7 +23,10 @@ def build(run: Run) -> Report:
     moves = (spread["max"] > spread["min"]).groupby("metric", observed=True).any()
     metrics = [str(name) for name in moves.index[moves] if name != "redraws"][:_MOST_METRICS]
     groups = list(run.groups(run.members))
-    final = [axes | {"seeds": len(own)} | own[metrics].median().to_dict() for axes, own in groups]
+    final = [
+        axes | {"seeds": len(own)} | own[moves.index.astype(str)].median().to_dict()
+        for axes, own in groups
+    ]
     report.findings["final"] = final
     report.table("The last value of each metric, as the median over seeds:", pd.DataFrame(final))
 
@@ -32,9 +35,10 @@ def build(run: Run) -> Report:
     some = f" {len(shown)} of {len(groups):,} points of the axes are shown." * (
         len(shown) < len(groups)
     )
+    some += f" These are the first {_MOST_METRICS} metrics." * (len(metrics) == _MOST_METRICS)
     curves = {metric: run.curves(metric) for metric in metrics}
     if metrics:
-        caption = f"Each metric over training. {BAND}{some}"
+        caption = f"Each metric over training, held once a member stops. {BAND}{some}"
         report.figure("learning_curves", caption, partial(_draw, curves, shown))
     found = [
         row
@@ -62,7 +66,8 @@ def _draw(curves: dict[str, pd.DataFrame], groups: list[tuple[Labels, pd.DataFra
     figure, panels = style.panels(len(curves))
     for panel, (metric, own) in zip(panels, curves.items(), strict=True):
         for (axes, members), colour in zip(groups, style.shades(len(groups)), strict=True):
-            band(panel, own.reindex(columns=members["member"]), color=colour, label=label(axes))
+            seeds = own.reindex(columns=members["member"]).dropna(how="all").ffill()
+            band(panel, seeds, color=colour, label=label(axes))
         panel.set(xlabel="step", ylabel=metric)
     if len(groups) > 1:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)

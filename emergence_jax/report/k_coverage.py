@@ -9,6 +9,7 @@ import pandas as pd
 from emergence_jax.report.page import Report, exponent, label
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
+from emergence_jax.theory.coverage.theorem import theorem_exponent
 from emergence_jax.theory.power_law import PowerLaw, fit_power_law, local_slopes
 
 POOL_LIMIT = 0.5  # Above this share of the eligible pool, the pool bends the power law.
@@ -71,7 +72,7 @@ def build(run: Run) -> Report:
 
 
 def _rule(run: Run, axes: Labels, models: pd.DataFrame, coverage: pd.DataFrame) -> str:
-    settings = run.header["cases"][axes.get("case", "")] | axes
+    settings = run.settings(axes)
     rule = f"within {settings['train.steps']:,} steps"
     if patience := settings["train.stop.patience_epochs"]:
         rule += f" and within {patience:g} epochs of fitting its training set"
@@ -146,7 +147,7 @@ def _coverage(
             report.fit(f"{source.replace(' ', '_')}_k{k}", fit, axes, source=source, k=int(k))
         row = {"": source, "k": int(k), "exponent": exponent(fit) if fit else None}
         if models["two_hop"].all():
-            row["Theorem 6.1"] = 2.5 - 0.5 / k
+            row["Theorem 6.1"] = theorem_exponent(k)
         ratio = _geometric_mean(own["chain"].map(model_n_req).astype(float) / own["n_req"])
         rows.append(row | {"model ÷ coverage": ratio, "right, no conflict": own["correct"].mean()})
     report.table("k-coverage. True coverage leaves out agreements by chance:", pd.DataFrame(rows))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from emergence_jax.report import style
 from emergence_jax.report.page import exponent, label
 from emergence_jax.store.run import Run
+from emergence_jax.theory.coverage.theorem import theorem_exponent
 from emergence_jax.theory.power_law import PowerLaw
 
 PAPER_EXPONENT = 2.26  # Chang et al., for 2-Hop.
@@ -27,7 +28,7 @@ def n_req(models: pd.DataFrame, coverage: pd.DataFrame, law: PowerLaw | None) ->
         marker = style.MARKERS[i % len(style.MARKERS)]
         panel.plot(mean.index, mean, marker=marker, color=colour, label=f"coverage, k = {k}")
         if models["two_hop"].all():
-            theorem = mean.iloc[0] * (span / mean.index[0]) ** (2.5 - 0.5 / k)
+            theorem = mean.iloc[0] * (span / mean.index[0]) ** theorem_exponent(k)
             name = "Theorem 6.1: slope 2.5 − 0.5/k" if k == ks[-1] else None
             panel.plot(span, theorem, ":", color=style.GREY, linewidth=1, label=name)
 

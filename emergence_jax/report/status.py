@@ -1,26 +1,26 @@
 """How far a run is, in a few lines."""
 
-import time
 from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
 from emergence_jax.store.folder import Folder
+from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Run
-
-_STALE = 300  # Seconds without news after which a unit counts as stopped. Compiling is silent.
 
 
 def status(path: Path | str) -> str:
     run, folder = Run(path), Folder.open(path)
     news = [unit.progress() for unit in folder.units]
     started = [unit for unit in news if unit]
-    live = [unit for unit in started if unit["running"] and time.time() - unit["time"] < _STALE]
+    live = [
+        own for unit, own in zip(folder.units, news, strict=True) if Lease(unit.path).looks_held()
+    ]
     state = "finished" if run.finished else "running" if live else "not running"
 
     counts = Counter(run.members["status"])
     unfinished = counts.pop("running", 0) + counts.pop("waiting", 0)
-    running = min(sum(unit["running"] for unit in live), unfinished)
+    running = min(sum(unit["running"] for unit in live if unit), unfinished)
     diverged = counts.pop("diverged", 0)
     early = ", ".join(f"{n:,} {name}" for name, n in sorted(counts.items()) if name != "done")
     lines = [

@@ -44,9 +44,7 @@ def describe(job: Job) -> str:
 
 
 def _lanes(cohort: list[Member]) -> int:
-    rows = jax.device_count() // cohort[0].train.devices_per_member
-    size = planning.footprint(cohort[0])
-    return size.lanes_for(len(cohort) / rows, planning.most_lanes(cohort[0]))
+    return planning.lanes(cohort, planning.most_lanes(cohort[0]))
 
 
 def _memory(cohort: list[Member]) -> int:

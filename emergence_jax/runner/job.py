@@ -65,28 +65,31 @@ class Job:
         return list(dict.fromkeys(only or range(count)))
 
     def train(self, only: Sequence[int] | None = None, evaluate_saved: bool = False) -> None:
-        """Runs the units in turn. One that another process holds is passed over, then named."""
+        """Runs the units in turn. One that another process holds is tried again at the end."""
         plan, first_host = Folder.open(self.path).plan, jax.process_index() == 0
         units = {i: list(map(self._chain, plan[i])) for i in self.units(only)}
         progress = Progress(sum(c.expected_members * c.steps for u in units.values() for c in u))
-        busy = []
 
         def after_round() -> None:
             if first_host and (line := provisional(self.path)):
                 progress.say(line)
 
+        def run(index: int) -> None:
+            unit = UnitFolder(self.path, index, writes=first_host)
+            run_unit(unit, units[index], progress, after_round, evaluate_saved)
+
         try:
             with interrupts.deferred():
-                for index, chains in units.items():
-                    unit = UnitFolder(self.path, index, writes=first_host)
+                busy = []
+                for index in units:
                     try:
-                        run_unit(unit, chains, progress, after_round, evaluate_saved)
-                    except UnitBusy as error:
-                        busy.append(error)
+                        run(index)
+                    except UnitBusy:
+                        busy.append(index)
+                for index in busy:
+                    run(index)
         finally:
             progress.close()
-        if busy:
-            raise busy[0]
 
     def publish(self) -> str:
         """Writes the tables and the report, and gives the closing text."""
@@ -96,7 +99,7 @@ class Job:
         point = self.chains[name]
         expected = len(point.study.preview(point.position.seed))
         start = partial(point.study.chain, point.position)
-        return Chain(name, prepare.step_budget(point), expected, start)
+        return Chain(name, prepare.step_budget(point), point.study.extent, expected, start)
 
 
 def is_disk_full(error: BaseException | None) -> bool:

@@ -105,14 +105,15 @@ def write_plan(
         new = [name for name in chains if name not in planned]
         count = min(units or -(-len(new) // CHAINS_PER_UNIT), len(new))
         groups += [new[i * len(new) // count : (i + 1) * len(new) // count] for i in range(count)]
-        plan = [
-            {n: {"labels": chains[n].labels, "steps": step_budget(chains[n])} for n in group}
-            for group in groups
-        ]
+        plan = [{name: _planned(chains[name]) for name in group} for group in groups]
         header = folder.header if folder else _first_header(source, hardware)
         header |= {"axes": sweep.axes, "config": sweep.merged(), "cases": sweep.cases}
         write_json(path / "plan.json", plan)
         write_json(path / "config.json", header)
+
+
+def _planned(point: Point) -> dict[str, Any]:
+    return {"labels": point.labels, "steps": step_budget(point), "extent": point.study.extent}
 
 
 def _first_header(source: Source, hardware: str | None) -> dict[str, Any]:

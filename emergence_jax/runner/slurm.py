@@ -93,7 +93,7 @@ def unfinished(run: Path, units: Sequence[int]) -> list[int]:
 
     def done(unit: int, name: str) -> bool:
         record = UnitFolder(run, unit).chain(name)
-        return bool(record and record.done and record.steps == folder.plan[unit][name]["steps"])
+        return bool(record and record.finishes(folder.plan[unit][name]))
 
     return [unit for unit in units if not all(done(unit, name) for name in folder.plan[unit])]
 

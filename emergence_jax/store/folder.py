@@ -40,7 +40,7 @@ class CohortRecord:
     members: list[str]
     layout: dict[str, list[int]]
     lanes: int  # The most members that one device trains side by side.
-    devices: str
+    devices: str  # With all else that changes rounding.
     saves: list[Save] = field(default_factory=list)
     added_shards: int = 0  # Metrics that were evaluated later, on saved steps.
     notes: list[str] = field(default_factory=list)  # Why rounding may differ from an unbroken run.
@@ -56,6 +56,11 @@ class ChainRecord:
     members: dict[str, Labels] = field(default_factory=dict)
     tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     done: bool = False
+    extent: str = ""  # See `Study.extent`.
+
+    def finishes(self, planned: dict[str, Any]) -> bool:
+        asked = planned["steps"], planned.get("extent", "")
+        return self.done and (self.steps, self.extent) == asked
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,7 @@ class Folder:
 
     path: Path
     header: dict[str, Any]  # config.json
-    plan: list[dict[str, Any]]  # For each unit, its chains with their `labels` and `steps`.
+    plan: list[dict[str, Any]]  # For each unit, its chains with `labels`, `steps` and `extent`.
 
     @classmethod
     def open(cls, path: Path | str) -> "Folder":

@@ -50,6 +50,14 @@ class Lease:
         self._heart.start()
         return True
 
+    def looks_held(self) -> bool:
+        """A guess from the clock, which is good enough for showing a status."""
+        number = self._latest() if self._folder.exists() else 0
+        with suppress(FileNotFoundError):
+            age = time.time() - self._file(number).stat().st_mtime
+            return age < 2 * SILENCE and self._read(number) != _RELEASED
+        return False
+
     def check(self) -> None:
         """Call before each write: a process that was frozen for long has lost its lease."""
         if self._latest() != self._number:

@@ -30,7 +30,7 @@ class Run:
             records = {name: unit.chain(name) or ChainRecord(0) for name in chains}
             for name, record in records.items():
                 self._chains.append(({"chain": name, **chains[name]["labels"]}, record))
-                self.finished &= record.done and record.steps == chains[name]["steps"]
+                self.finished &= record.finishes(chains[name])
             cohorts = unit.cohorts()  # After the chains, so they hold all that those name.
             self._shards += [shard for cohort in cohorts for shard in unit.shards(cohort)]
             self.notes += [note for cohort in cohorts for note in cohort.notes]
@@ -115,7 +115,13 @@ class Run:
             return
         for _, part in table.groupby(axes, dropna=False, sort=False):
             first = part[axes].iloc[:1].to_dict("records")[0]
-            yield {axis: value for axis, value in first.items() if not pd.isna(value)}, part
+            own = self.header["cases"].get(first.get("case", ""), {})
+            kept = {a: v for a, v in first.items() if a in own or not pd.isna(v)}
+            yield {axis: None if pd.isna(value) else value for axis, value in kept.items()}, part
+
+    def settings(self, axes: Labels) -> dict[str, Any]:
+        """Every setting at one point of the axes, as `groups` gives it."""
+        return self.header["cases"][axes.get("case", "")] | axes
 
     def write_tables(self) -> None:
         _write_frame(self.path / "members.csv", self.members)

@@ -40,7 +40,7 @@ class Search(Settings):
     start_factor: float = setting(1.0, above=0)
     # Which chains ask whether the data or the model was the limit: those of the first seed at the
     # largest n, all, or none.
-    check_model: str = setting("largest", choices=("largest", "all", "none"))
+    check_model: str = setting("largest", affects_results=False, choices=("largest", "all", "none"))
 
     def check(self) -> None:
         if self.start_k > self.max_k:
@@ -58,13 +58,17 @@ class KCoverage(TrainingStudy):
         if not 0 < self.train.stop.target <= 1:
             raise UsageError("train.stop.target is an accuracy: above 0 and at most 1.")
 
+    @property
+    def extent(self) -> str:
+        return self.search.check_model
+
     def preview(self, seed: int) -> list[Member]:
         splits = self._splits(seed)
         if self.task.train_size is not None:
             splits.train(self.task.train_size)  # Above the pool, that is the plainer fault.
             raise UsageError(
                 "This study searches over task.train_size itself. Bound it with search.largest, "
-                "or add --config.study=grid to train at fixed sizes."
+                "or use the config two_hop to train at fixed sizes."
             )
         size = min(self._largest(splits), self.task.n**2)
         return [self.member(seed, {"task.train_size": size})] * 3 * self.search.probes_per_round
@@ -93,10 +97,9 @@ class KCoverage(TrainingStudy):
         chosen = seed == position.seeds[0] and self.task.n == largest_n
         # A check that was made stands, also after the run has grown past this n or seed.
         made = notebook.has("model_checks")
-        if self.search.check_model == "all" or (
-            self.search.check_model == "largest" and (chosen or made)
-        ):
-            size = round(CHECK_SHARE * row["n_req"]) if row["state"] == "reached" else grid[-1]
+        if made or {"all": True, "largest": chosen, "none": False}[self.search.check_model]:
+            # No higher than `low`, where this model is known to fail.
+            size = min(round(CHECK_SHARE * (row["n_req"] or 2 * grid[-1])), row["low"])
             checks = yield from self._check_model(seed, splits, size - (size in outcomes))
             notebook.write("model_checks", checks)
             notebook.write(
@@ -107,8 +110,11 @@ class KCoverage(TrainingStudy):
         self, seed: int, splits: Splits, size: int
     ) -> Generator[list[Request], list[Result], list[Row]]:
         size = max(size, 1)
+        longer: Row = {"train.steps": 2 * self.train.steps}
+        if patience := self.train.stop.patience_epochs:
+            longer["train.stop.patience_epochs"] = 2 * patience
         stronger = {
-            "more_steps": {"train.steps": 2 * self.train.steps},
+            "more_steps": longer,
             "wider": {"model.width": 2 * self.model.width},
         }
         results = yield [

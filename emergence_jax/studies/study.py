@@ -43,6 +43,11 @@ class Study(Settings, ABC):
         """
         return []
 
+    @property
+    def extent(self) -> str:
+        """Settings that only add members to a chain. When they change, a finished one goes on."""
+        return ""
+
     def chain_id(self, seed: int) -> str:
         return "c" + digest([identity(self), seed])[1:]
 
@@ -72,4 +77,5 @@ class TrainingStudy(Study):
         return [self.member(seed)]
 
     def chain_id(self, seed: int) -> str:
+        seed = seed if None in (self.data_seed, self.init_seed) else 0  # Else it changes nothing.
         return "c" + digest([identity(self), seed, self.member(seed).id])[1:]

@@ -57,6 +57,7 @@ class Notebook:
 class Chain:
     name: str
     steps: int  # Of one member.
+    extent: str
     expected_members: int
     start: Callable[[Notebook], Rounds | None]  # None: it trains nothing.
 
@@ -73,6 +74,8 @@ class _Running:
         self.record = unit.chain(chain.name) or ChainRecord(chain.steps)
         if self.record.steps != chain.steps:
             self.record = ChainRecord(chain.steps, self.record.members)
+        if self.record.extent != chain.extent:
+            self.record.extent, self.record.done = chain.extent, False
         self.requests: Sequence[Request] = []
         self.asked: set[str] = set()
         self._rounds: Rounds | None = None

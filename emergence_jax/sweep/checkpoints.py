@@ -19,6 +19,7 @@ Arrays = dict[str, np.ndarray]
 class DamagedCheckpoint(UsageError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"The checkpoint {path} is damaged or missing.")
+        self.serial = int(path.name)
 
 
 def save(unit: UnitFolder, record: CohortRecord, serial: int, arrays: Arrays) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,12 @@ from emergence_jax.store.folder import CohortRecord, Save, UnitFolder
 from emergence_jax.store.shards import evaluation_rows, write_shard
 from emergence_jax.sweep import checkpoints, devices, interrupts, planning
 from emergence_jax.sweep.checkpoints import Arrays
-from emergence_jax.sweep.packs import Pack, build_data
+from emergence_jax.sweep.packs import Pack
 from emergence_jax.sweep.program import program_for
 from emergence_jax.sweep.progress import Progress
 from emergence_jax.training.member import Member
 from emergence_jax.training.schedule import verdict
+from emergence_jax.training.task import Data
 
 MAX_STRIDE = 100  # Updates in one compiled call. A signal is noticed between two calls.
 
@@ -45,15 +46,21 @@ class Cohort:
     """Some of a record's members, all at one step. The others' rows are saved as they are."""
 
     def __init__(
-        self, place: Workplace, record: CohortRecord, members: Sequence[Member], save: Save | None
+        self,
+        place: Workplace,
+        record: CohortRecord,
+        members: Sequence[Member],
+        save: Save | None,
+        data: Mapping[str, Data],
     ) -> None:
         self._place, self._record, self._members = place, record, list(members)
         self._program, self._train = program_for(members[0]), members[0].train
         self._row = {member: row for row, member in enumerate(record.members)}
         self._steps = list(save.steps) if save else [0] * len(record.members)
-        self._statuses = list(save.statuses) if save else ["running"] * len(record.members)
+        self._statuses = list(save.statuses) if save else ["waiting"] * len(record.members)
         self._saved: Arrays = checkpoints.load(place.unit, record, save) if save else {}
-        self._data = dict(zip((m.id for m in members), build_data(members), strict=True))
+        self._started = self._statuses[self._row[members[0].id]] != "waiting"
+        self._data = data
         self._unsaved: list[pa.Table] = []
         self._packs: list[Pack] = []
         self.step = self._steps[self._row[members[0].id]]
@@ -64,7 +71,7 @@ class Cohort:
         schedule, saved_at = train.evaluation_steps(), self.step
         stride = _stride([*schedule, self.step])
         self._repack()
-        for goal in (step for step in schedule if step > self.step or not self._saved):
+        for goal in (step for step in schedule if step > self.step or not self._started):
             while self.step < goal:
                 if number := interrupts.pending():
                     self._save()
@@ -125,11 +132,8 @@ class Cohort:
 
     def _repack(self) -> None:
         """Moves the members into fewer or narrower packs, once they fit. No slot is reused."""
-        rows, count = self._program.mesh.shape["members"], len(self._members)
-        lanes = self._record.lanes
-        if lanes > 1:
-            lanes = planning.footprint(self._members[0]).lanes_for(count / rows, lanes)
-        width, self._place.progress.running = rows * lanes, count
+        width = planning.rows(self._members[0]) * planning.lanes(self._members, self._record.lanes)
+        count = self._place.progress.running = len(self._members)
         now = (len(self._packs), len(self._packs[0].values["init_seed"])) if self._packs else None
         if now == (math.ceil(count / width), width):
             return
@@ -137,7 +141,7 @@ class Cohort:
         for start in range(0, count, width):
             members = self._members[start : start + width]
             own = [self._row[member.id] for member in members]
-            saved = {name: array[own] for name, array in self._saved.items()} or None
+            saved = {name: a[own] for name, a in self._saved.items()} if self._started else None
             data = [self._data[member.id] for member in members]
             self._packs.append(Pack.place(self._program, members, width, data, saved, self.step))
 
@@ -145,7 +149,7 @@ class Cohort:
         arguments = pack.state, pack.data, pack.values, *([pack.number] if static else [])
         with self._place.progress.timing("compile"):
             compiled = self._program.compiled(name, *arguments, **static)
-        lanes = len(pack.values["init_seed"]) // self._program.mesh.shape["members"]
+        lanes = len(pack.values["init_seed"]) // planning.rows(pack.members[0])
         if lanes > 1 and (memory := compiled.memory_analysis()):
             needed = memory.argument_size_in_bytes + memory.temp_size_in_bytes
             if (share := needed / (planning.USABLE * devices.memory_per_device())) > 1:
@@ -154,7 +158,7 @@ class Cohort:
 
     def _fetch(self) -> None:
         """Copies the states of the members that are still training to the host."""
-        training = {member.id for member in self._members}
+        training, self._started = {member.id for member in self._members}, True
         for pack in self._packs:
             slots = [i for i, member in enumerate(pack.members) if member.id in training]
             rows = [self._row[pack.members[i].id] for i in slots]

@@ -1,7 +1,7 @@
 """Which members train together, and how many side by side on one device (its *lanes*)."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +57,17 @@ def footprint(member: Member) -> Footprint:
     return _FOOTPRINTS[key]
 
 
+def rows(member: Member) -> int:
+    """How many such members the devices train at once, with one lane each."""
+    return devices.mesh(member.train.devices_per_member).shape["members"]
+
+
+def lanes(members: Sequence[Member], most: int) -> int:
+    if most == 1:
+        return 1
+    return footprint(members[0]).lanes_for(len(members) / rows(members[0]), most)
+
+
 def most_lanes(member: Member) -> int:
     """A CPU core is fastest with one member at a time, which then stays in its cache."""
     return 1 if devices.on_cpu() else footprint(member).most_lanes(devices.memory_per_device())
@@ -66,14 +77,14 @@ def cohorts(members: Iterable[Member]) -> Iterator[list[Member]]:
     """Members that share a program and a schedule, in groups whose states fit the devices."""
     groups: dict[Hashable, list[Member]] = {}
     for member in members:
-        schedule = tuple(member.train.evaluation_steps()), member.train.checkpoint_every
+        train = member.train
+        schedule = tuple(train.evaluation_steps()), train.checkpoint_every, train.keep_steps
         groups.setdefault((static_key(member), schedule), []).append(member)
     for group in groups.values():
-        rows = devices.mesh(group[0].train.devices_per_member).shape["members"]
-        size = rows * most_lanes(group[0])
+        size = rows(group[0]) * most_lanes(group[0])
         if devices.on_cpu():  # Several wait in memory and take turns. A save copies their states.
             fit = devices.memory_per_device() // (8 * 12 * parameters(group[0]))
-            size *= max(min(_CPU_COHORT // rows, fit), 1)
+            size *= max(min(_CPU_COHORT // rows(group[0]), fit), 1)
         yield from (group[i : i + size] for i in range(0, len(group), size))
 
 

@@ -66,7 +66,7 @@ class Progress:
         self._seconds["total"] += now - self._written
         self._written = now
         counts = {"trained": self._trained, "left": self._left, "running": self.running}
-        self._unit.write_progress(counts | {"seconds": dict(self._seconds), "time": time.time()})
+        self._unit.write_progress(counts | {"seconds": dict(self._seconds)})
 
     def say(self, text: str) -> None:
         self._bar.write(text, file=sys.stderr)

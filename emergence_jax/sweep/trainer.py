@@ -14,7 +14,10 @@ from emergence_jax.store.folder import CohortRecord
 from emergence_jax.store.shards import by_step, evaluation_rows, read_shards, write_shard
 from emergence_jax.sweep import checkpoints, devices, planning
 from emergence_jax.sweep.cohort import Cohort, History, OutOfMemory, Workplace
+from emergence_jax.sweep.packs import build_data
 from emergence_jax.training.member import Member
+from emergence_jax.training.schedule import Train
+from emergence_jax.training.task import Data
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,24 @@ class Trainer:
     def __init__(self, place: Workplace) -> None:
         self._place = place
         self._records = {m: record for record in place.unit.cohorts() for m in record.members}
+        self._members: dict[str, Member] = {}  # All that have been asked for.
         self._shards: tuple[Any, Any] = None, None
 
     def steps_left(self, member: Member) -> int:
         step, status = self._state(member)
-        return max(member.train.steps - step, 0) if status in ("running", "done") else 0
+        return max(member.train.steps - step, 0) if status in ("waiting", "running", "done") else 0
 
     def train(self, members: Iterable[Member]) -> None:
         longest = sorted(members, key=lambda member: member.train.steps)
         distinct = list({member.id: member for member in longest}.values())
+        self._members |= {member.id: member for member in distinct}
         for group in planning.cohorts(m for m in distinct if m.id not in self._records):
             ids, first = [member.id for member in group], group[0]
             lanes = planning.most_lanes(first)
-            record = CohortRecord(digest(ids)[1:], ids, first.layout, lanes, devices.describe())
+            record = CohortRecord(digest(ids)[1:], ids, first.layout, lanes, _setup(first))
             self._records |= dict.fromkeys(ids, record)
         for group in self._by_record(distinct):
-            self._finish(self._records[group[0].id], group)
+            self._finish(self._records[group[0].id])
 
     def result(self, member: Member) -> Result:
         step, status = self._state(member)
@@ -70,18 +75,25 @@ class Trainer:
         return by_step(rows[(rows["member"] == member.id) & (rows["step"] <= member.train.steps)])
 
     def weights(self, member: Member, step: int | None) -> Any:
-        return checkpoints.weights_in(self._place.unit, self._records[member.id], member.id, step)
+        record = self._records[member.id]
+        try:
+            return checkpoints.weights_in(self._place.unit, record, member.id, step)
+        except checkpoints.DamagedCheckpoint as error:
+            self._go_back(record, error)
+        self._finish(record)
+        return checkpoints.weights_in(self._place.unit, record, member.id, step)
 
     def evaluate_saved(self, members: Sequence[Member]) -> None:
         """Evaluates every saved step again. Only metrics that a step lacks are added."""
         unit = self._place.unit
         for group in self._by_record(members):
-            record, rows = self._records[group[0].id], []
+            record, data, rows = self._records[group[0].id], _data_of(group), []
             for save in record.saves:
-                steps = dict(zip(record.members, save.steps, strict=True))
-                for step in sorted({steps[member.id] for member in group}):
-                    there = [member for member in group if steps[member.id] == step]
-                    metrics = Cohort(self._place, record, there, save).evaluate()
+                states = zip(record.members, save.steps, save.statuses, strict=True)
+                steps = {m: step for m, step, status in states if m in data and status != "waiting"}
+                for step in sorted(set(steps.values())):
+                    there = [member for member in group if steps.get(member.id) == step]
+                    metrics = Cohort(self._place, record, there, save, data).evaluate()
                     rows.append(evaluation_rows([m.id for m in there], step, metrics))
             self._place.check_lease()
             record.added_shards += 1
@@ -90,31 +102,37 @@ class Trainer:
             unit.write_cohort(record)
             devices.agree(0)
 
-    def _finish(self, record: CohortRecord, members: list[Member]) -> None:
+    def _finish(self, record: CohortRecord) -> None:
+        members = [self._members[name] for name in record.members if name in self._members]
+        data: dict[str, Data] = {}
         while waiting := [member for member in members if self.steps_left(member)]:
-            if record.devices != devices.describe():
-                self._note(record, f"moved from {record.devices} to {devices.describe()}")
-                record.devices, record.lanes = devices.describe(), planning.most_lanes(waiting[0])
+            data = data or _data_of(members)  # Of all, so that a resume pads it as the start did.
+            if record.devices != (setup := _setup(waiting[0])):
+                self._note(record, f"moved from {record.devices} to {setup}")
+                record.devices, record.lanes = setup, planning.most_lanes(waiting[0])
             # Members that are being trained further may stand at different steps.
-            start = [(self._state(member)[0], member.train.steps) for member in waiting]
+            start = [(self._state(member), member.train.steps) for member in waiting]
             together = [m for m, own in zip(waiting, start, strict=True) if own == start[0]]
+            if not devices.on_cpu():  # It has room for one pack.
+                together = together[: planning.rows(together[0]) * record.lanes]
+            save = record.saves[-1] if record.saves else None
+            histories = {member.id: self._history(member) for member in together}
             try:
-                cohort = Cohort(self._place, record, together, next(reversed(record.saves), None))
-                cohort.train({member.id: self._history(member) for member in together})
+                Cohort(self._place, record, together, save, data).train(histories)
             except checkpoints.DamagedCheckpoint as error:
-                record.saves.pop()
-                record.added_shards, self._shards = 0, (None, None)
-                back = max(record.saves[-1].steps) if record.saves else 0
-                self._note(record, f"went back to step {back}. {error}")
+                self._go_back(record, error)
             except OutOfMemory as error:
                 self._narrow(record, error.lanes)
             except jax.errors.JaxRuntimeError as error:
                 if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
-                rows = jax.device_count() // together[0].train.devices_per_member
-                size = planning.footprint(together[0])
-                self._narrow(record, size.lanes_for(len(together) / rows, record.lanes) // 2)
-            cohort = None  # Frees the devices before the next is placed.
+                self._narrow(record, planning.lanes(together, record.lanes) // 2)
+
+    def _go_back(self, record: CohortRecord, error: checkpoints.DamagedCheckpoint) -> None:
+        record.saves = [save for save in record.saves if save.serial < error.serial]
+        record.added_shards, self._shards = 0, (None, None)
+        step = max(record.saves[-1].steps) if record.saves else 0
+        self._note(record, f"went back to step {step}. {error}")
 
     def _narrow(self, record: CohortRecord, lanes: int) -> None:
         if lanes == 0:
@@ -130,14 +148,14 @@ class Trainer:
         self._place.progress.say(record.notes[-1])
 
     def _history(self, member: Member) -> History:
-        if not self._records[member.id].saves or not member.train.stop.reads:
+        if self._state(member)[1] == "waiting" or not member.train.stop.reads:
             return []
         return list(self.metrics(member)[member.train.stop.reads].to_dict("index").items())
 
     def _state(self, member: Member) -> tuple[int, str]:
         record = self._records.get(member.id)
         if record is None or not record.saves:
-            return 0, "running"
+            return 0, "waiting"
         row, save = record.members.index(member.id), record.saves[-1]
         return save.steps[row], save.statuses[row]
 
@@ -146,3 +164,15 @@ class Trainer:
         for member in members:
             groups.setdefault(self._records[member.id].name, {})[member.id] = member
         return [list(group.values()) for group in groups.values()]
+
+
+def _data_of(members: Sequence[Member]) -> dict[str, Data]:
+    return dict(zip((member.id for member in members), build_data(members), strict=True))
+
+
+def _setup(member: Member) -> str:
+    """All that changes rounding, yet is no part of a member's id."""
+    names = "microbatches", "remat", "devices_per_member"
+    values = {name: getattr(member.train, name) for name in names}
+    chosen = [f", {k} = {v}" for k, v in values.items() if v != getattr(Train, k)]
+    return f"{devices.describe()} (jax {jax.__version__}{''.join(chosen)})"

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 import tiny
 
 from emergence_jax.cli import main
+from emergence_jax.errors import UsageError
 
 CASES = """
 def get_config(size):
@@ -44,6 +47,8 @@ def get_config(size):
         ("seeds=0..999999999999", "limited to 100,000"),
         ("seeds=0..999 task.train_size=1..999", "limited to 100,000"),
         ("train.eval_every=10,20", "very same members"),
+        ("data_seed=0 init_seed=0", "values of seed would train the very same"),
+        ("train.precision=auto,float32", "cannot list auto"),
         ("study=phase", "none of"),
     ],
 )
@@ -111,6 +116,22 @@ def test_cases_override_the_file_and_flags_override_cases(tmp_path, encoding):
         ("mamba", "Mamba", 9),
     ]
     assert points("cases=mamba task.n=5") == [("mamba", "Mamba", 5)]
+
+
+def test_a_users_own_default_is_part_of_the_run(tmp_path):
+    source = (Path(__file__).parents[2] / "examples" / "modular_addition.py").read_text()
+    ids = set()
+    for p in (23, 29):
+        (tmp_path / "task.py").write_text(source.replace("setting(23,", f"setting({p},"))
+        ids.add(tiny.members("", str(tmp_path / "task.py"))[0].id)
+    assert len(ids) == 2
+    for old, new, named in (
+        ("@dataclass(frozen=True)", "", "put @dataclass"),
+        ("def batch", "def draw", "needs batch"),
+    ):
+        (tmp_path / "task.py").write_text(source.replace(old, new))
+        with pytest.raises(UsageError, match=named):
+            tiny.members("", str(tmp_path / "task.py"))
 
 
 def test_a_dry_run_takes_flags_in_any_order_and_writes_nothing(tmp_path, capsys):

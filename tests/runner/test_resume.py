@@ -3,8 +3,10 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
+from dataclasses import dataclass
 
 import jax
 import numpy as np
@@ -12,12 +14,14 @@ import pandas as pd
 import pytest
 import tiny
 
+from emergence_jax import run_sweep
 from emergence_jax.cli import main
 from emergence_jax.composition.task import CompositionTask
 from emergence_jax.runner import job
 from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Run
-from emergence_jax.sweep import checkpoints, planning, program
+from emergence_jax.studies.study import TrainingStudy
+from emergence_jax.sweep import checkpoints, devices, planning, program
 from emergence_jax.sweep.cohort import Cohort
 
 THREE = "seeds=0..2"
@@ -203,23 +207,12 @@ def test_members_that_diverge_or_reach_their_target_leave(tmp_path, whole, calls
         np.testing.assert_array_equal(own, whole.curves("loss")[twin].loc[: member.step])
 
 
-def test_a_cohort_narrows_after_running_out_of_memory(tmp_path, whole, monkeypatch):
-    def exhausted():
-        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-
-    monkeypatch.setattr(planning, "most_lanes", lambda member: 2)
-    once_at(monkeypatch, 40, exhausted)
-    run = tiny.trained(tmp_path, THREE)
-    assert "goes on with 1 member(s) a device" in run.notes[0]
-    tiny.assert_same_metrics(run, whole)
-
-
 def test_a_run_saved_on_four_devices_resumes_on_two(tmp_path, whole):
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     first = tiny.in_new_process(tiny.arguments(tmp_path, f"{THREE} train.steps=20"), env=four)
     assert first.returncode == 0, first.stderr
     run = tiny.trained(tmp_path, f"{THREE} train.steps=40")
-    assert "moved from 4 × cpu to 2 × cpu" in run.notes[0]
+    assert re.search("moved from 4 × cpu .* to 2 × cpu", run.notes[0])
     pd.testing.assert_frame_equal(run.curves("loss"), whole.curves("loss").loc[:40], rtol=1e-5)
 
 
@@ -236,3 +229,32 @@ def test_one_members_weights_load_alone(whole):
         "metric",
         "value",
     ]
+
+
+@dataclass(frozen=True)
+class ReadsEarlyWeights(TrainingStudy):
+    def chain(self, position, notebook):
+        (result,) = yield [self.request(position.seed)]
+        notebook.write("sums", [{"sum": float(result.model(40).params["embedding"].sum())}])
+
+
+def test_a_damaged_save_that_a_study_reads_is_trained_again(tmp_path, monkeypatch):
+    settings = {"study": ReadsEarlyWeights, "train.keep_steps": (40,)}
+    intact = run_sweep(tiny.CONFIG, tmp_path / "intact", settings)
+    once_at(monkeypatch, 180, lambda: shutil.rmtree(next(tmp_path.glob("hurt/checkpoints/*/1"))))
+    hurt = run_sweep(tiny.CONFIG, tmp_path / "hurt", settings)
+    assert "went back to step 0" in hurt.notes[0]
+    pd.testing.assert_frame_equal(hurt.table("sums"), intact.table("sums"), check_exact=True)
+
+
+def test_a_cohort_out_of_memory_narrows_and_takes_turns(tmp_path, whole, monkeypatch, calls):
+    def exhausted():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(planning, "most_lanes", lambda member: 2)
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    once_at(monkeypatch, 40, exhausted)
+    run = tiny.trained(tmp_path, f"{THREE} train.precision=float32")
+    assert "goes on with 1 member(s) a device" in run.notes[0]
+    tiny.assert_same_metrics(run, whole)
+    assert {packs for *_, packs in calls} == {1}

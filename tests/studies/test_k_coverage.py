@@ -35,6 +35,8 @@ def known(monkeypatch):
     """Puts a rule in the place of training: `known(passes)` gives a run's fits and tables."""
     monkeypatch.setattr("emergence_jax.report.publish._draw", lambda *_: "")
 
+    done = {}
+
     def run(folder, passes, settings=KNOWN):
         class Oracle(Trainer):
             def train(self, members):
@@ -47,7 +49,6 @@ def known(monkeypatch):
                 )
                 return pd.DataFrame([scores | {"id_items": 64}])
 
-        done = {}
         monkeypatch.setattr(chains, "Trainer", Oracle)
         monkeypatch.setattr("emergence_jax.store.run._states", lambda cohorts: done)
         assert tiny.sweep(folder, settings, config=SMOKE) == 0
@@ -73,6 +74,15 @@ def test_a_known_exponent_is_found_for_each_point_of_the_axes(tmp_path, known):
     assert not any(flags.values())
     brackets = Run(tmp_path).table("thresholds")
     assert (brackets["high"] / brackets["low"]).max() < 1.13
+
+
+def test_the_check_can_be_extended_to_a_finished_run_with_an_axis_of_none(tmp_path, known):
+    settings = f"{KNOWN} task.n=12,17 seeds=0 train.stop.patience_epochs=none,100"
+    known(tmp_path, enough_data, settings)
+    fits, _ = known(tmp_path, enough_data, f"{settings} search.check_model=all")
+    assert [fit["axes"]["train.stop.patience_epochs"] for fit in fits] == [None, 100]
+    longer = Run(tmp_path).members.query("role == 'more_steps'")
+    assert sorted(longer["train.stop.patience_epochs"].fillna(0)) == [0, 0, 200, 200]
 
 
 def test_a_size_that_is_never_reached_is_never_fitted(tmp_path, known):
