@@ -76,8 +76,9 @@ def wait_for(what: str, ready: Callable[[], object]) -> None:
 
 @contextmanager
 def daemon(folder: Path, *command: str) -> Iterator[None]:
+    """Out of reach of Ctrl-C, since it must outlive its jobs."""
     with (folder / f"{command[0]}.log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, process_group=0)
     try:
         yield
     finally:
