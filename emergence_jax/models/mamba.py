@@ -148,7 +148,8 @@ class MambaBlock(nn.Module):
         at = [self._select(column) for column in u]
         written = []
         for t in range(total - last, total):
-            y, elapsed = (at[t].c * at[t].b).sum(-1, keepdims=True) * at[t].delta * u[t], 0.0
+            y = (at[t].c * at[t].b).sum(-1, keepdims=True) * at[t].delta * u[t]
+            elapsed = jnp.zeros_like(y)
             for s in reversed(range(t)):
                 elapsed += at[s + 1].delta
                 y += _decayed(at[t].c * at[s].b, self.a, elapsed) * at[s].delta * u[s]

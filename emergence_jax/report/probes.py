@@ -91,7 +91,7 @@ def _peaks(name: str, rows: pd.DataFrame) -> Iterator[Labels]:
 
 
 def _draw(report: Report, tables: Tables, number: int, where: str) -> None:
-    lines = {}
+    lines: dict[str, Tables] = {}
     for name, (column, score, meaning) in _SCORES.items():
         rows, last = tables[name], last_step(tables[name])
         grids = {w: figures.by_site(own, score) for w, own in last.groupby(column, sort=False)}

@@ -90,7 +90,7 @@ def _donors(
     fits = tables.in_domain(drawn, train).reshape(_DONOR_DRAWS, -1)
     drawn = drawn.reshape(_DONOR_DRAWS, *examples.shape)
     fits &= (drawn != examples)[..., [column, -1]].all(-1)
-    return drawn[fits.argmax(0), np.arange(len(examples))], fits.any(0)
+    return drawn[fits.argmax(0), np.arange(len(examples))], np.asarray(fits.any(0))
 
 
 def _entities(task: LanguageTask, seed: int, count: int) -> Items:
