@@ -39,6 +39,11 @@ _TASKS = {
     "unscrambling, exact": "unscramble/exact",
     "unscrambling, any valid order": "unscramble/valid",
 }
+_BY_PAIR = {
+    "unscramble/valid": "Unscrambling, any valid order",
+    "conditional/valid": "Conditional: valid, with both operands",
+    "likelihood": "Log-likelihood, nats a token",
+}
 
 Phase = tuple[list[str], float, float]  # The abilities that rise in it, its start and its end.
 
@@ -111,11 +116,14 @@ def _figures(run: Run, report: Report, group: Group, phases: list[Phase]) -> Non
             "end mark, and by the role of each word.",
             partial(_draw_lengths, run, group),
         )
-    report.figure(
-        group.name("unseen"),
-        f"Seen pairs against valid pairs that training never shows{group.where}.",
-        partial(_draw_unseen, run, group),
-    )
+    kinds = {kind.replace("_", "-"): kind for kind in ("seen", "unseen", "ill_typed", "shuffled")}
+    parts = {s: scored(group, {n: f"{s}/{kind}" for n, kind in kinds.items()}) for s in _BY_PAIR}
+    if parts := {stem: metrics for stem, metrics in parts.items() if metrics}:
+        report.figure(
+            group.name("unseen"),
+            f"Seen pairs against valid pairs that training never shows{group.where}.",
+            partial(_draw_unseen, run, group, parts),
+        )
 
 
 def _draw_phases(run: Run, group: Group, phases: list[Phase]) -> Figure:
@@ -130,7 +138,12 @@ def _draw_phases(run: Run, group: Group, phases: list[Phase]) -> Figure:
             panel.axvspan(start, end, top - 0.045, top, color="black", alpha=0.12, linewidth=0)
             middle, where = np.sqrt(max(start, 1) * end), panel.get_xaxis_transform()
             panel.text(middle, top - 0.026, str(i + 1), transform=where, ha="center", va="center")
-        finish(panel, title, share=False, legend="center left")
+        finish(
+            panel,
+            title,
+            share=False,
+            legend="lower right" if metrics is _LANGUAGE else "center left",
+        )
     for panel in panels[:2]:
         panel.set(ylim=(-0.03, 1.22), yticks=np.linspace(0, 1, 6))
     return figure
@@ -148,15 +161,9 @@ def _draw_lengths(run: Run, group: Group) -> Figure:
     return figure
 
 
-def _draw_unseen(run: Run, group: Group) -> Figure:
-    figure, panels = style.panels(3, size=(4.2, 3.1))
-    titles = {
-        "unscramble/valid": "Unscrambling, any valid order",
-        "conditional/valid": "Conditional: valid, with both operands",
-        "likelihood": "Log-likelihood, nats a token",
-    }
-    for panel, (stem, title) in zip(panels, titles.items(), strict=True):
-        kinds = ("seen", "unseen", "ill_typed", "shuffled")
-        draw_metrics(panel, run, group, {k.replace("_", "-"): f"{stem}/{k}" for k in kinds})
-        finish(panel, title, share=stem != "likelihood")
+def _draw_unseen(run: Run, group: Group, parts: dict[str, dict[str, str]]) -> Figure:
+    figure, panels = style.panels(len(parts), size=(4.2, 3.1))
+    for panel, (stem, metrics) in zip(panels, parts.items(), strict=True):
+        draw_metrics(panel, run, group, metrics)
+        finish(panel, _BY_PAIR[stem], share=stem != "likelihood")
     return figure

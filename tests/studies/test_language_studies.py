@@ -86,6 +86,7 @@ def test_phases_groups_what_rises_together_and_says_none_of_a_smooth_curve(sweep
         "conditional/operands/seen": rise(2000),
         "unscramble/exact": rise(2100) / 2,
         "unscramble/exact/4-6": rise(2100),
+        "likelihood/seen": rise(100) - 3,
     }
     report = phases.build(with_curves(sweep[0], curves))
     found = [phase["abilities"] for phase in report.findings["phases"][:2]]
