@@ -34,7 +34,7 @@ class PlantedRun(Run):
     """Runs the real chains, but each member's AUC at `STEPS` is `auc(member)`."""
 
     def __init__(self, study, axes, auc, seeds=(0, 1)):
-        self.header, self._chains, frames = {"axes": list(axes)}, [], []
+        self.header, self._chains, frames = {"axes": list(axes), "cases": {}}, [], []
         for seed, *values in itertools.product(seeds, *axes.values()):
             labels, record = dict(zip(axes, values, strict=True)), ChainRecord(0)
             chain = with_values(study, labels).chain(Position(seed, seeds, axes), Notebook(record))
