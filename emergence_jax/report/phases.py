@@ -127,7 +127,7 @@ def _figures(run: Run, report: Report, group: Group, phases: list[Phase]) -> Non
 
 
 def _draw_phases(run: Run, group: Group, phases: list[Phase]) -> Figure:
-    figure, panels = style.panels(3, size=(4.2, 3.4), sharex=True)
+    figure, panels = style.panels(3, size=(4.2, 3.8), sharex=True)
     parts = {"Free generation": _LANGUAGE, "Tasks": _TASKS, "Training loss": {"loss": "loss"}}
     for panel, (title, metrics) in zip(panels, parts.items(), strict=True):
         draw_metrics(panel, run, group, metrics)
@@ -138,12 +138,9 @@ def _draw_phases(run: Run, group: Group, phases: list[Phase]) -> Figure:
             panel.axvspan(start, end, top - 0.045, top, color="black", alpha=0.12, linewidth=0)
             middle, where = np.sqrt(max(start, 1) * end), panel.get_xaxis_transform()
             panel.text(middle, top - 0.026, str(i + 1), transform=where, ha="center", va="center")
-        finish(
-            panel,
-            title,
-            share=False,
-            legend="lower right" if metrics is _LANGUAGE else "center left",
-        )
+        finish(panel, title, share=False)
+        if panel.get_legend():  # The curves leave no corner free.
+            panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     for panel in panels[:2]:
         panel.set(ylim=(-0.03, 1.22), yticks=np.linspace(0, 1, 6))
     return figure
