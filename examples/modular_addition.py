@@ -16,7 +16,7 @@ from emergence_jax import Batch, Predictor, Task, run_sweep, setting
 @dataclass(frozen=True)
 class ModularAddition(Task):
     p: int = setting(23, at_least=2)
-    train_share: float = setting(0.6, above=0, below=1)
+    train_share: float = setting(0.7, above=0, below=1)
 
     @property
     def vocab_size(self) -> int:
@@ -49,9 +49,9 @@ def get_config() -> dict[str, Any]:
         "seeds": [0, 1],
         "task": {"kind": ModularAddition},
         "model": {"layers": 1, "width": 48, "bias": False, "init_std": None},
-        "optimizer": {"learning_rate": 1e-2, "beta2": 0.98, "weight_decay": [0.0, 1.0]},
+        "optimizer": {"learning_rate": 1e-2, "cooldown": 0.3, "weight_decay": [0.0, 1.0]},
         "train": {
-            "steps": 3000,
+            "steps": 2000,
             "batch_size": 128,
             "eval_every": 50,
             "stop": {"metric": "test_accuracy", "target": 0.98},

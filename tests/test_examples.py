@@ -23,6 +23,7 @@ def run_example(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_modular_addition_groks_with_weight_decay_only(run_example):
     run_example("modular_addition.py")
     run = Run("runs/modular_addition")

@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
         devices.start(args.device, hosts)
         accelerated = not devices.on_cpu()
     flags = {path: Flag(text) for path, text in args.overrides.items()}
-    job = Job.check(source.read(args.config), flags, args.workdir, accelerated)
+    config = source.read(args.config)
+    job = Job.check(config, flags, args.workdir, accelerated, every_seed=not args.dry_run)
     if args.dry_run:
         print(dry_run.describe(job))
         return 0

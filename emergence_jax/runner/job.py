@@ -34,6 +34,7 @@ class Job:
         flags: Mapping[str, Any],
         workdir: Path | str | None,
         accelerated: bool,
+        every_seed: bool = True,
     ) -> "Job":
         """Refuses all that can be known to be wrong, and writes nothing."""
         path = Path(workdir or f"runs/{source.name}-{source.size}").expanduser().absolute()
@@ -44,7 +45,7 @@ class Job:
             precision = "bfloat16" if accelerated else "float32"
         sweep = resolve(source, flags, precision)
         chains = prepare.chains_of(sweep)
-        prepare.check(path, sweep, chains)
+        prepare.check(path, sweep, chains, set(sweep.seeds if every_seed else sweep.seeds[:1]))
         return cls(path, source, sweep, chains)
 
     def plan(self, units: int | None = None, hardware: str | None = None) -> int:

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,11 @@ def step_budget(point: Point) -> int:
     return getattr(getattr(point.study, "train", None), "steps", 0)
 
 
-def check(path: Path, sweep: Sweep, chains: dict[str, Point]) -> None:
-    """A run may gain seeds, axis values, cases and steps. It may lose or change nothing."""
+def check(path: Path, sweep: Sweep, chains: dict[str, Point], seeds: Collection[int]) -> None:
+    """A run may gain seeds, axis values, cases and steps. It may lose or change nothing.
+
+    The data of the new members of `seeds` is built on trial.
+    """
     folder = existing(path)
     planned = {name: unit[name] for unit in (folder.plan if folder else []) for name in unit}
     if folder and any(
@@ -67,7 +70,11 @@ def check(path: Path, sweep: Sweep, chains: dict[str, Point]) -> None:
         )
     if folder:
         Run(path)  # It names a file that is missing.
-    new = (point for name, point in chains.items() if name not in planned)
+    new = (
+        point
+        for name, point in chains.items()
+        if name not in planned and point.position.seed in seeds
+    )
     _try_members(member for point in new for member in point.study.preview(point.position.seed))
 
 

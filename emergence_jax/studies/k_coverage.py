@@ -70,7 +70,7 @@ class KCoverage(TrainingStudy):
                 "This study searches over task.train_size itself. Bound it with search.largest, "
                 "or use the config two_hop to train at fixed sizes."
             )
-        size = min(self._largest(splits), self.task.n**2)
+        size = min(self._largest(splits), self.task.n**2, 1000)  # Quick to build.
         return [self.member(seed, {"task.train_size": size})] * 3 * self.search.probes_per_round
 
     def chain(self, position: Position, notebook: Notebook) -> Rounds:

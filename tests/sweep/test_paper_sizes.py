@@ -19,7 +19,13 @@ def test_every_size_of_a_shipped_config_resolves(name):
     assert all(tiny.resolved(config=f"{name}:{size}").points for size in SIZES)
 
 
-@pytest.mark.parametrize("name", shipped())
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "k_coverage" else pytest.param(name, marks=pytest.mark.slow)
+        for name in shipped()
+    ],
+)
 def test_the_paper_size_fits_80_gb_and_lowers_for_cuda_and_tpu(name):
     points = tiny.resolved("seeds=0", f"{name}:paper").points
     last_of_case = {point.labels.get("case"): point for point in points}.values()
