@@ -44,7 +44,7 @@ def test_a_new_model_trains_and_its_weights_load(run_example):
 def test_a_new_grammar_gives_its_own_sentences(run_example):
     lines = run_example("new_grammar.py").splitlines()
     assert len(lines) == 10
-    assert all(re.search(r" (is|has|verb\S+) <end>$", line) for line in lines)
+    assert all(re.search(r" (is|has|verb\S+) <end>$", line) for line in lines), lines
 
 
 def test_coverage_of_words(run_example):

@@ -44,14 +44,14 @@ def _value_and_gradients(
 def _in_chunks(
     chunks: int, features: Array, table: Array, targets: Array, weights: Array
 ) -> tuple[Float[Array, ""], Gradients]:
-    def add(by_table: Array, chunk: list[Array]) -> tuple[Array, tuple[Array, Array]]:
+    def add(by_table: Array, chunk: list[Array]) -> tuple[Array, list[Array]]:
         value, (by_features, own) = _at_once(chunk[0], table, *chunk[1:])
-        return by_table + own, (value, by_features)
+        return by_table + own, [value, by_features]
 
     parts = [in_parts(rows, chunks) for rows in (features, targets, weights)]
-    by_table, (values, by_features) = jax.lax.scan(add, jnp.zeros(table.shape), parts)
-    by_features = by_features.reshape(-1, table.shape[1])[: len(features)]
-    return values.sum(), (by_features, by_table.astype(table.dtype))
+    by_table, each = jax.lax.scan(add, jnp.zeros(table.shape), parts)
+    by_features = each[1].reshape(-1, table.shape[1])[: len(features)]
+    return each[0].sum(), (by_features, by_table.astype(table.dtype))
 
 
 def in_parts(rows: Array, parts: int) -> Array:

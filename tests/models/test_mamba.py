@@ -106,6 +106,7 @@ def test_learns_two_hop():
 
 
 @pytest.mark.parametrize("taps", [1, 4])
+@pytest.mark.slow
 def test_trains_and_decodes_in_bfloat16_with_dropout_and_remat(taps):
     network = Network(Mamba(1, 8, dropout=0.1, convolution=taps), 11, 9, jnp.bfloat16, remat=True)
 

@@ -80,6 +80,7 @@ def test_refuses_members_that_it_cannot_rebuild(run, tmp_path, capsys, setting, 
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_path_ambiguity_takes_all_of_the_pool_but_the_test_set(tmp_path):
     run = sweep("path_ambiguity:smoke", tmp_path, "task.structure=non-tree")
     members = [known.member for known in members_of(Folder.open(run)).values()]

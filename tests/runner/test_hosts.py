@@ -80,6 +80,7 @@ def pair(tmp_path_factory):
     return SimpleNamespace(run=run, stopped=stopped, saved=saved, resumed=resumed)
 
 
+@pytest.mark.slow
 def test_sigterm_to_one_host_saves_and_stops_both(pair):
     for host in pair.stopped:
         assert host.code == 128 + signal.SIGTERM, host.text
@@ -88,6 +89,7 @@ def test_sigterm_to_one_host_saves_and_stops_both(pair):
     assert pair.saved.saves[-1].statuses == ["running"] * 3
 
 
+@pytest.mark.slow
 def test_hosts_resume_from_their_save(pair):
     for host in pair.resumed:
         assert host.code == 0, host.text
@@ -97,6 +99,7 @@ def test_hosts_resume_from_their_save(pair):
     assert UnitFolder(pair.run, 0).cohorts()[0].saves[1] == pair.saved.saves[-1]
 
 
+@pytest.mark.slow
 def test_only_the_first_host_writes(pair):
     for first, second in (pair.stopped, pair.resumed):
         assert "changed" in first.text
@@ -104,6 +107,7 @@ def test_only_the_first_host_writes(pair):
     assert ["Report:" in host.text for host in pair.resumed] == [True, False]
 
 
+@pytest.mark.slow
 def test_two_hosts_train_the_members_of_one(pair, tmp_path):
     flags = {"seeds": [0, 1, 2], "train.steps": 40}
     job = Job.check(source.read("two_hop:smoke"), flags, tmp_path, accelerated=False)

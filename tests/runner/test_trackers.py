@@ -74,6 +74,7 @@ def wandb_records(path):
             whole = b""
 
 
+@pytest.mark.slow
 def test_offline_wandb_has_each_point_once(tmp_path):
     wandb = pytest.importorskip("wandb")
     run = tmp_path / "run"

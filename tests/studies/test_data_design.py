@@ -34,6 +34,7 @@ def test_refuses_what_it_cannot_design_for(settings, message):
         DesignedTask(**settings).check()
 
 
+@pytest.mark.slow
 def test_reports_the_ratio_of_the_two_orders(tmp_path):
     tiny = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=2", "seeds=0"]
     flags = [f"--config.{flag}" for flag in tiny]
