@@ -22,7 +22,8 @@ def two_hop(plan: Plan) -> Section:
     measure = "2-Hop, member-steps a second"
     headlines = [
         _against(f"{measure}, against the authors' way", ours, [authors]),
-        _against(f"{measure}, against lean PyTorch in one process", ours, one_process),
+        _against(f"{measure}, against lean eager PyTorch in one process", ours, variants[:1]),
+        _against(f"{measure}, against the best PyTorch in one process", ours, one_process),
         _against(f"{measure}, against best PyTorch", ours, variants),
     ]
     text = "2-Hop at n = 24: GPT-2 with 2 layers, 4 heads and width 48, at batch 512."
