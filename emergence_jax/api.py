@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -12,7 +12,7 @@ from emergence_jax.runner.sample import examples
 from emergence_jax.store.run import Run
 from emergence_jax.sweep import devices
 
-Config = str | Path | Mapping[str, Any] | ConfigDict
+Config: TypeAlias = str | Path | Mapping[str, Any] | ConfigDict
 
 
 def run_sweep(

@@ -71,7 +71,8 @@ class Tables:
     @cached_property
     def pool(self) -> int:
         """How many inputs use eligible entries only. Columns are summed out once they are spent."""
-        counts, n = np.ones(()), self.n
+        counts: np.ndarray = np.ones(())
+        n = self.n
         for step, (live, kept) in enumerate(_live_columns(self.structure)):
             grid = dict(zip(live, np.indices((n,) * len(live), sparse=True), strict=True))
             entry = self._entry(step, grid)

@@ -56,7 +56,7 @@ def extend(name: str, size: str) -> Any:
 
 
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in (config.to_dict() if hasattr(config, "to_dict") else config).items():
         if isinstance(value, Mapping) or hasattr(value, "to_dict"):
             inner = flatten(value, f"{prefix}{key}.")

@@ -130,7 +130,9 @@ _OPEN = ("task.", "model.")  # The sections that take a `kind`.
 def _schema(
     kind: type, values: Mapping[str, Any], prefix: str = ""
 ) -> tuple[dict[str, Field], dict[str, Any], dict[str, type]]:
-    fields, defaults, classes = {}, {}, {prefix: kind}
+    fields: dict[str, Field] = {}
+    defaults: dict[str, Any] = {}
+    classes = {prefix: kind}
     hints = typing.get_type_hints(kind)
     for field in dataclasses.fields(kind):
         path, hint = prefix + field.name, hints[field.name]

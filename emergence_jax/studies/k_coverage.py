@@ -99,7 +99,8 @@ class KCoverage(TrainingStudy):
         made = notebook.has("model_checks")
         if made or {"all": True, "largest": chosen, "none": False}[self.search.check_model]:
             # No higher than `low`, where this model is known to fail.
-            size = min(round(CHECK_SHARE * (row["n_req"] or 2 * grid[-1])), row["low"])
+            share = round(CHECK_SHARE * row["n_req"]) if row["n_req"] else grid[-1]
+            size = min(share, row["low"] or 1)
             checks = yield from self._check_model(seed, splits, size - (size in outcomes))
             notebook.write("model_checks", checks)
             notebook.write(

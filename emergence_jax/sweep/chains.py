@@ -7,7 +7,7 @@ saved: a resume runs it again from the top, and members that have stopped answer
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import pandas as pd
@@ -21,7 +21,7 @@ from emergence_jax.sweep.progress import Progress
 from emergence_jax.sweep.trainer import Result, Trainer
 from emergence_jax.training.member import Member
 
-Rows = pd.DataFrame | Iterable[Mapping[str, Any]]
+Rows: TypeAlias = pd.DataFrame | Iterable[Mapping[str, Any]]
 
 
 class Request(NamedTuple):
