@@ -56,13 +56,14 @@ def cluster_curve(
     For D(t), give the pairs as training showed them and `at = steps * pairs_per_step`.
     """
     pairs = checked_edges(edges, shape)
-    counts = np.arange(len(pairs) + 1) if at is None else np.asarray(at, np.int64)
-    if at is not None and (
+    counts = None if at is None else np.array(at, np.int64)
+    if counts is not None and (
         counts.ndim != 1 or np.any(np.diff(counts, prepend=0, append=len(pairs)) < 0)
     ):
         raise UsageError(f"`at` must be a list of counts that rise from 0 to at most {len(pairs)}.")
-    largest, sums = np.empty((2, len(counts)), np.int32), np.empty((3, len(counts)), np.int64)
-    _merge(pairs, int(shape[0]), int(shape[1]), np.ascontiguousarray(counts), largest, sums)
+    moments = len(pairs) + 1 if counts is None else len(counts)
+    largest, sums = np.empty((2, moments), np.int32), np.empty((3, moments), np.int64)
+    _merge(pairs, int(shape[0]), int(shape[1]), counts, largest, sums)
     return ClusterCurve(shape, *largest, *sums)
 
 
@@ -90,7 +91,7 @@ def _merge(
     edges: Int[np.ndarray, "E 2"],
     entities: int,
     properties: int,
-    at: Int[np.ndarray, " K"],
+    at: Int[np.ndarray, " K"] | None,
     largest: Int[np.ndarray, "2 K"],
     sums: Int[np.ndarray, "3 K"],
 ) -> None:
@@ -100,8 +101,9 @@ def _merge(
     held[:entities] = 1
     best_e, best_p, pairs, squares_e, squares_p = np.array([1, 0, 0, entities, properties])
     done = 0
-    for k in range(len(at)):
-        for i in range(done, at[k]):
+    for k in range(sums.shape[1]):
+        until = k if at is None else at[k]
+        for i in range(done, until):
             a, b = _root(parent, edges[i, 0]), _root(parent, entities + edges[i, 1])
             if a == b:
                 continue
@@ -116,7 +118,7 @@ def _merge(
             parent[b], held[a] = a, ea + eb
             if -parent[a] > best_e + best_p:
                 best_e, best_p = ea + eb, pa + pb
-        done = at[k]
+        done = until
         largest[0, k], largest[1, k] = best_e, best_p
         sums[0, k], sums[1, k], sums[2, k] = pairs, squares_e, squares_p
 
