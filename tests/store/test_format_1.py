@@ -30,5 +30,5 @@ def test_it_opens_whole():
 def test_it_resumes_as_a_new_run_would_go_on(tmp_path):
     resumed = tiny.trained(shutil.copytree(STORED, tmp_path / "old"), "train.steps=60")
     new = tiny.trained(tmp_path / "new", "train.steps=60")
-    assert not resumed.notes
+    assert all("moved from" in note for note in resumed.notes)  # To another JAX, at most.
     pd.testing.assert_frame_equal(resumed.curves("loss"), new.curves("loss"), rtol=1e-4)
