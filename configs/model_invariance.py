@@ -13,7 +13,8 @@ def get_config(size: str) -> ConfigDict:
         models = {f"width {width}": {"width": width} for width in (32, 48, 76)}
         models["mamba"] = {"kind": "mamba"}
     if size == "smoke":
-        models = {"transformer": {}, "mamba": {"kind": "mamba", "layers": 1}}
+        models = {"transformer": {}, "mamba": {"kind": "mamba"}}
+        config.model.layers, config.train.steps = 1, 300
     if size == "paper":
         models = {
             "gpt2 small": {},

@@ -26,4 +26,5 @@ def get_config(size: str) -> ConfigDict:
     if size == "smoke":
         del config.cases["parallel 2-hop"], config.cases["3-hop"]
         config.cases["3-hop with thought"].task.n = [4, 5]
+        config.model.layers, config.train.steps = 1, 300
     return config
