@@ -18,6 +18,7 @@ from emergence_jax.language.vocabulary import END, FIRST_ENTITY, FREE, Role, Voc
 from emergence_jax.language.world import World
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import Settings, setting
+from emergence_jax.training.loss import in_parts
 from emergence_jax.training.task import Metrics
 
 GROUPS = ("free", "unscramble", "conditional", "distance", "likelihood", "pairs")
@@ -100,7 +101,7 @@ def score_pairs(
     def scores(prompts: Array, candidates: Array) -> Array:
         return jnp.take_along_axis(model(prompts, last=1)[:, 0], candidates, 1, mode="clip")
 
-    seen, unseen, invalid = jnp.split(_in_parts(scores, vocab_size, prompts, candidates), 3, 1)
+    seen, unseen, invalid = jnp.split(_by_rows(scores, vocab_size, prompts, candidates), 3, 1)
 
     def auc(valid: Float[Array, "N K"], tokens: Int[Array, "N K"]) -> Float[Array, ""]:
         wins = jnp.sign(valid[:, :, None] - invalid[:, None, :]).mean((1, 2))
@@ -203,7 +204,7 @@ def _likelihoods(
         chosen = jnp.take_along_axis(logits, targets[..., None], -1, mode="clip")[..., 0]
         return chosen - jax.nn.logsumexp(logits, -1)
 
-    each = _in_parts(log_probabilities, room * vocab_size, sentences.reshape(-1, room))
+    each = _by_rows(log_probabilities, room * vocab_size, sentences.reshape(-1, room))
     exists = {"unseen": probes.has_unseen, "ill_typed": probes.has_ill_typed}
     common = (probes.has_unseen | ~probes.has_unseen.any()) & (
         probes.has_ill_typed | ~probes.has_ill_typed.any()
@@ -217,16 +218,13 @@ def _likelihoods(
     }
 
 
-def _in_parts(function: Any, logits_a_row: int, *arrays: Array) -> Array:
+def _by_rows(function: Any, logits_a_row: int, *arrays: Array) -> Array:
     """`function` on all rows, a few at a time where their logits would fill the memory."""
     rows = len(arrays[0])
     parts = min(-(-rows * logits_a_row // _LOGITS_AT_ONCE), rows)
     if parts == 1:
         return function(*arrays)
-    padded = [
-        jnp.pad(x, ((0, -rows % parts), (0, 0))).reshape(parts, -1, x.shape[1]) for x in arrays
-    ]
-    result = jax.lax.map(lambda part: function(*part), padded)
+    result = jax.lax.map(lambda part: function(*part), [in_parts(x, parts) for x in arrays])
     return result.reshape(-1, result.shape[-1])[:rows]
 
 
