@@ -68,9 +68,12 @@ def checkpoints_of(
     for unit in folder.units:
         for record in unit.cohorts():
             for save in (s for s in record.saves if s.keep or s is record.saves[-1]):
+                rows = zip(record.members, save.steps, save.statuses, strict=True)
+                # The row of a member that still waits for its turn holds only zeros.
+                held = ((name, step) for name, step, status in rows if status != "waiting")
                 new = {
                     name: step
-                    for name, step in zip(record.members, save.steps, strict=True)
+                    for name, step in held
                     if name in members and (name, step) not in seen and (not steps or step in steps)
                 }
                 seen.update(new.items())

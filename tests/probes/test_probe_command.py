@@ -7,7 +7,7 @@ import pytest
 
 from emergence_jax.cli import main
 from emergence_jax.runner.saved import checkpoints_of, members_of
-from emergence_jax.store.folder import Folder
+from emergence_jax.store.folder import CohortRecord, Folder, Save
 from emergence_jax.theory.coverage import k_coverage
 
 TINY = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=50"]
@@ -41,6 +41,17 @@ def test_evidence_reports_the_saved_model_s_accuracy_at_each_cutoff(run):
         assert rows[k]["accuracy"] == pytest.approx(right[cutoff == k].mean())
     tail = [row["covered"] for row in summary["by_rarity"] if row["task.zipf"]]
     assert tail[0] > tail[-1]
+
+
+def test_a_member_is_not_probed_in_saves_from_before_its_turn(tmp_path):
+    folder = Folder(tmp_path, {}, [{}])
+    saves = [
+        Save(1, [0, 0], ["running", "waiting"], 0, keep=True),
+        Save(2, [50, 0], ["done", "running"], 0, keep=True),
+    ]
+    folder.units[0].write_cohort(CohortRecord("cohort", ["a", "b"], {}, 1, "", saves))
+    found = checkpoints_of(folder, ["a", "b"])
+    assert [each.steps for each in found] == [{"a": 0}, {"a": 50, "b": 0}]
 
 
 def test_probes_every_member_at_every_saved_step(run, capsys):
