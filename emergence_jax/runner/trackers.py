@@ -195,12 +195,13 @@ class _Mirror:
             if cohorts and (record := unit.chain(name))
             for member, own in record.members.items()
         }
-        fixed = {k: v for k, v in folder.header["config"].items() if not isinstance(v, list)}
+        study, cases = {"study": folder.header["config"]["study"]}, folder.header["cases"]
         for cohort in cohorts:
             shards = unit.shards(cohort)
             for member, rows in read_shards(shards).groupby("member", observed=True):
-                settings = fixed | labels[member] | {"member": member}
-                yield _Curves(_name(member, labels[member]), self._run.name, settings, rows)
+                own = labels[member]
+                settings = study | cases[own.get("case", "")] | own | {"member": member}
+                yield _Curves(_name(member, own), self._run.name, settings, rows)
             self._sent[unit.index, cohort.name] = shards
 
 

@@ -138,6 +138,20 @@ def test_saves_are_sent_meanwhile_and_a_failure_is_a_warning(tmp_path, monkeypat
     assert "warning: wandb is behind (no route)" in capsys.readouterr().err
 
 
+def test_a_tracked_member_has_the_settings_of_its_case(tmp_path, monkeypatch):
+    sent = {}
+    monkeypatch.setitem(
+        trackers._SENDERS, "wandb", lambda _, curves: sent.update({curves.name: curves.settings})
+    )
+    config = source.read("two_hop:smoke")
+    config.values.update({"seeds": [0], "cases.a.": None, "cases.b.optimizer.beta1": 0.5})
+    job = Job.check(config, {"train.steps": 20}, tmp_path / "run", accelerated=False)
+    job.plan()
+    with trackers.tracking(job.path, None, ["wandb"]):
+        job.train()
+    assert {own["case"]: own["optimizer.beta1"] for own in sent.values()} == {"a": 0.9, "b": 0.5}
+
+
 @pytest.mark.parametrize(("name", "mend"), [("wandb", "extra [wandb]"), ("aim", "tensorboard")])
 def test_a_missing_tracker_is_named(name, mend, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "wandb", None)
