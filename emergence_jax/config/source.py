@@ -59,6 +59,8 @@ def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in (config.to_dict() if hasattr(config, "to_dict") else config).items():
         if isinstance(value, Mapping) or hasattr(value, "to_dict"):
+            if prefix == "cases." and "." in str(key):
+                raise UsageError(f"The case {key!r} has a dot, which splits a path. Rename it.")
             inner = flatten(value, f"{prefix}{key}.")
             # A case that changes nothing is still a case.
             values |= inner or ({f"{prefix}{key}.": None} if prefix == "cases." else {})

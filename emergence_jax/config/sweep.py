@@ -19,6 +19,8 @@ from emergence_jax.studies.study import Position, Study
 from emergence_jax.training.member import MAX_SEED
 
 _SEEDS = Field("seeds", int, Rule(at_least=0, at_most=MAX_SEED))
+_SHARED = ("seeds", "study")  # No case has its own.
+_OPEN = ("task.", "model.")  # The sections that take a `kind`.
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,11 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
     flags, case_flags = _split_cases(flags)
     for name in [*case_flags, *(chosen := _names(flags.pop("cases", None), cases))]:
         if name not in cases:
-            raise UsageError(f"There is no case {name!r}. The cases are: {', '.join(cases)}.")
+            known = f"The cases are: {', '.join(cases)}" if cases else "This config has none"
+            raise UsageError(f"There is no case {name!r}. {known}.")
     study, kind = _study(flags.pop("study", None) or base.get("study", "grid"))
     seeds = _as_list(_SEEDS.read(_untupled(flags.pop("seeds", base.get("seeds", [0])))))
-    base = {path: value for path, value in base.items() if path not in ("study", "seeds")}
+    base = {path: value for path, value in base.items() if path not in _SHARED}
 
     resolved = {}
     for name in chosen or [""]:
@@ -103,8 +106,10 @@ def _read_case(
     for path, value in (base | own).items():
         if path in fields:
             values[path] = fields[path].read(value)
+        elif path in _SHARED:
+            raise UsageError(f"All cases share one value of {path}. Set it outside them.")
         elif path not in left_behind and path not in values:
-            known = [*values, "seeds", "study"]
+            known = [*values, *_SHARED]
             group = [k for k in known if k.rpartition(".")[0] == path.rpartition(".")[0]]
             inner = [k for k in known if k.startswith(f"{path}.")]
             mend = (
@@ -122,9 +127,6 @@ def _read_case(
             f"start of a longer one. Train {max(steps)} steps and read the earlier ones."
         )
     return values, classes
-
-
-_OPEN = ("task.", "model.")  # The sections that take a `kind`.
 
 
 def _schema(

@@ -60,7 +60,9 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """The `fits` and findings of the last report."""
-        return read_json(self.path / "summary.json")
+        if not (path := self.path / "summary.json").exists():
+            raise UsageError(f"{self.path} has no report yet. `emergence report` writes one.")
+        return read_json(path)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

@@ -50,6 +50,7 @@ def get_config(size):
         ("data_seed=0 init_seed=0", "values of seed would train the very same"),
         ("train.precision=auto,float32", "cannot list auto"),
         ("study=phase", "none of"),
+        ("cases=a", "This config has none"),
     ],
 )
 def test_a_bad_setting_is_named_before_anything_is_written(tmp_path, capsys, settings, named):
@@ -68,6 +69,8 @@ def test_a_bad_setting_is_named_before_anything_is_written(tmp_path, capsys, set
         ("def get_config(size):\n    return 1 / 0", "line 2: ZeroDivisionError"),
         ("x = 1", "defines no function get_config"),
         ("def get_config(size):\n    pass", "must return a ConfigDict"),
+        ("get_config = lambda: {'cases': {'a': {'seeds': [1]}}}", "share one value of seeds"),
+        ("get_config = lambda: {'cases': {'rate 0.1': {}}}", "'rate 0.1' has a dot"),
     ],
 )
 def test_a_bad_config_file_is_named(tmp_path, capsys, text, named):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import tiny
 
-from emergence_jax import Run, load_weights
+from emergence_jax import Run, UsageError, load_weights
 
 STORED = Path(__file__).parent / "format_1"
 
@@ -25,6 +25,13 @@ def test_it_opens_whole():
     params, train = load_weights(STORED, member.id), member.task.training_set(1)
     answers = member.network.apply({"params": params}, train[:, :3])[:, -1].argmax(-1)
     assert np.mean(answers == train[:, -1]) == pytest.approx(written["train_accuracy"][1])
+
+
+def test_a_run_without_a_report_says_how_to_get_its_summary(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "run", ignore=shutil.ignore_patterns("summary.json"))
+    assert Run(STORED).summary["finished"]
+    with pytest.raises(UsageError, match="emergence report"):
+        Run(copy).summary  # noqa: B018
 
 
 def test_it_resumes_as_a_new_run_would_go_on(tmp_path):
