@@ -30,9 +30,8 @@ class Grammar:
         inside[:, 1] = self.leaves.sum(1)
         left, right = self.pairs.T
         for n in range(2, self.max_words + 1):
-            inside[:, n] = self.branches @ (inside[left, 1:n] * inside[right, n - 1 : 0 : -1]).sum(
-                1
-            )
+            halves = inside[left, 1:n] * inside[right, n - 1 : 0 : -1]
+            inside[:, n] = self.branches @ halves.sum(1)
         return inside
 
     @property

@@ -82,16 +82,14 @@ def _try_members(members: Iterable[Member]) -> None:
     """Some faults show only in a seed's data, or in the metrics that a task turns out to have."""
     built, rules = set(), set()
     for member in members:
-        if (member.task, member.data_seed) in built and not member.train.stop.reads:
-            continue
-        built.add((member.task, member.data_seed))
-        data = member.task.build(member.data_seed)
-        if (
-            member.train.stop.reads
-            and (rule := (type(member.task), member.train.stop)) not in rules
-        ):
-            rules.add(rule)
-            member.train.stop.check_metrics(metric_names(member, data))
+        task, stop = member.task, member.train.stop
+        new_rule = stop.reads and (type(task), stop) not in rules
+        if new_rule or (task, member.data_seed) not in built:
+            built.add((task, member.data_seed))
+            data = task.build(member.data_seed)
+        if new_rule:
+            rules.add((type(task), stop))
+            stop.check_metrics(metric_names(member, data))
 
 
 def write_plan(
