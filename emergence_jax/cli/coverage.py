@@ -1,8 +1,8 @@
 """Find the test items that pattern matching can reach from a training set.
 
 TRAIN and TEST are CSV, TSV, JSON, JSON Lines or Parquet tables with a header and any words as
-tokens, or JSON in the format of Chang et al. The last training column is the answer, and TEST may
-lack it. An item's cutoff is the largest k that covers it, or 0.
+tokens, or JSON in the format of Chang et al. The answer is the column `answer` or else the last,
+and TEST may lack it. An item's cutoff is the largest k that covers it, or 0.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import argparse
 import json
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from emergence_jax.theory.coverage import Analysis, Examples
     from emergence_jax.theory.coverage.analysis import Explanation, Suggestion
 
-EXAMPLE = "emergence coverage train.csv test.csv --out cutoffs.csv --explain 2 --suggest 10"
+EXAMPLE = (
+    "emergence coverage examples/countries_train.csv examples/countries_test.csv "
+    "--max-k 3 --explain 2 --suggest 2"
+)
 
 _SHOWN = 8  # contexts printed for one substitution
 _MOST_GROUPS = 40
-_ANSWER_NAMES = ("answer", "label", "output", "target")
+_ANSWER_NAMES = ("label", "output", "target")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("test", type=Path, metavar="TEST")
     add("--max-k", type=int, default=8, metavar="K", help="the largest k to try (default: 8)")
     add("--out", type=Path, metavar="FILE.csv", help="write one row for each test row")
-    add("--answer", metavar="COLUMN", help="the answer's column (default: the last)")
+    add("--answer", metavar="COLUMN", help="the answer's column (default: `answer`, or the last)")
     add("--inputs", metavar="A,B,C", help="the input's columns (default: all others)")
     add(
         "--index-sets",
@@ -271,7 +274,7 @@ def _cutoff_table(analysis: Analysis) -> tuple[list[str], Iterable[Iterable[obje
     return ["row", *names, *ours], rows
 
 
-def _aligned(table: Sequence[Sequence[str]], justify: Any) -> Iterator[str]:
+def _aligned(table: Sequence[Sequence[str]], justify: Callable[[str, int], str]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ("  ".join(map(justify, row, widths)).rstrip() for row in table)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from emergence_jax.files.tables import Table
     from emergence_jax.theory.power_law import PowerLaw
 
-EXAMPLE = "emergence fit thresholds.csv --x n --y n_req --json"
+EXAMPLE = "emergence fit examples/thresholds.csv --x n --y high --low low"
 
 _MOST_SIZES = 12  # above this, neighbouring sizes lie too close for their slopes to mean much
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from emergence_jax.files.tables import read_table
     from emergence_jax.theory.power_law import fit_power_law, local_slopes
 
-    table = read_table(args.table)
+    table = read_table(args.table, (args.x, args.y))
     x, high, low = (_positive(table, c, args.decimal) for c in (args.x, args.y, args.low or args.y))
     for row in range(len(table)):
         if low[row] > high[row]:

@@ -1,8 +1,8 @@
 """Find the percolation threshold and curves of a complete graph or of your own pairs.
 
-An edge list is CSV, TSV, JSON or Parquet with a header. Its first two columns are the entity and
-the property. Its threshold is Eq. 2 on its own degrees: the share of its pairs that must be kept
-for a giant cluster. The curves and their figure are written to --out.
+An edge list is CSV, TSV, JSON or Parquet with a header. It has the columns `entity` and
+`property`, or else its first two are those. Its threshold is Eq. 2 on its own degrees: the share of
+its pairs that must be kept for a giant cluster. The curves and their figure are written to --out.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--entities", type=int, metavar="N", help="entities of a complete graph")
     add("--properties", type=int, metavar="M", help="its properties")
     add("--edges", type=Path, metavar="FILE", help="a table with one pair a row")
-    add("--columns", nargs=2, metavar=("ENTITY", "PROPERTY"), help="default: the first two")
+    add("--columns", nargs=2, metavar=("ENTITY", "PROPERTY"), help="the columns of FILE")
     add("--orders", default="0,1,2,4,8", metavar="LIST", help="the n of T(n) (default: 0,1,2,4,8)")
     add("--repeats", type=int, metavar="COUNT", help="simulations (default: 32, fewer if large)")
     add("--seed", type=int, default=0, help="the seed of the first simulation")

@@ -1,39 +1,33 @@
-"""CSV and its relatives: finding the separator and the header."""
+"""CSV and its relatives: finding the separator, and splitting the rows."""
 
 import csv
 import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from emergence_jax.errors import UsageError
-from emergence_jax.files.numbers import parse_number
+from emergence_jax.files.header import Row, find_header
 
 _SEPARATORS = "\t;|,"  # a tie goes to the one that is rarer inside a cell
 _SAMPLE = 2000  # rows that decide the layout
+_QUOTED = re.compile(r'"[^"]*"')
+_TITLES = re.compile(r"(?:[^\t;\n]*, [^\t;\n]*\n\s*){1,10}(?=.*[\t;])")
 _RULE = re.compile(r"[-=_:+| ]*[-=_]{3}[-=_:+| ]*")
 
 Parsed = tuple[Sequence[str], Sequence[Sequence[str]], Sequence[int]]  # header, columns, numbers
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def extent(self) -> int:
-        """The number of cells up to the last one that is filled."""
-        return max(i for i, cell in enumerate(self.cells, 1) if cell)
 
 
 def find_separator(text: str) -> tuple[str, str]:
     """The text without Excel's `sep=` line, and the separator that splits most rows alike."""
     if stated := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
         return text[stated.end() :], stated[1]
-    sample = text[: 1 << 16].split("\n")[:200]
+    start = text[: 1 << 16].lstrip("\n")
+    if titles := _TITLES.match(start[:2000]):  # their commas could outvote tabs or semicolons
+        start = start[titles.end() :]
+    sample = start.split("\n")[:200]
 
     def regular_rows(separator: str) -> int:
         rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
@@ -46,12 +40,13 @@ def find_separator(text: str) -> tuple[str, str]:
     return text, best if regular_rows(best) else ","
 
 
-def parse(text: str, separator: str, path: Path) -> Parsed:
+def parse(text: str, separator: str, path: Path, expected: Collection[str]) -> Parsed:
     rows = _rows(text, separator, path)
     sample = list(itertools.islice(rows, _SAMPLE))
     if not sample:
         return [], [], []
-    top = _find_header(sample, _prose_lines(text, separator), path)
+    _pad_header_of_r(sample)
+    top = find_header(sample, _prose_lines(text, separator), expected, path)
     header = sample[top].cells
     needed, width = sample[top].extent, len(header)
     numbers, body = [], []
@@ -61,7 +56,7 @@ def parse(text: str, separator: str, path: Path) -> Parsed:
                 continue
             if len(cells) < needed or any(cells[needed:]):
                 raise UsageError(
-                    f"{path}, row {line} has {_Row(line, cells).extent} cells, but the header in "
+                    f"{path}, row {line} has {Row(line, cells).extent} cells, but the header in "
                     f"row {sample[top].line} has {needed}. Mend the row, and put quotes around "
                     "any cell that holds the separator."
                 )
@@ -78,7 +73,7 @@ def parse(text: str, separator: str, path: Path) -> Parsed:
     return names, columns, numbers
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[_Row]:
+def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
     """The rows that are not blank, each with the line on which it starts."""
     # The empty line at the end shows whether a quote is still open there.
     lines = itertools.chain(io.StringIO(text), ["\n"])
@@ -87,7 +82,7 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[_Row]:
     try:
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                yield _Row(line, stripped)
+                yield Row(line, stripped)
             start, line = line, reader.line_num + 1
     except csv.Error:  # a cell of more than 128 kB
         start, cells = line, [""]
@@ -111,70 +106,23 @@ def _is_layout(cells: list[str], header: list[str]) -> bool:
 
 
 def _prose_lines(text: str, separator: str) -> set[int]:
-    """The first lines with a space after the separator, where the table itself has none."""
-    lines = [(i, line) for i, line in enumerate(text[: 1 << 16].split("\n"), 1) if line.strip()]
-    spaced = {number for number, line in lines if f"{separator} ".lstrip() in line.strip()}
-    return spaced if separator == " " or 2 * len(spaced) < len(lines) else set()
+    """The first lines with a space after the separator, where the table itself has none.
 
-
-def _find_header(rows: list[_Row], prose: set[int], path: Path) -> int:
-    """The index of the header, below any title and notes.
-
-    Those are narrower than the table. One that is not is passed over only if it is set apart and
-    a later row is plainly a header, so that a row of data is never taken for one.
+    Between spaces, any line could be a sentence.
     """
-    counts = Counter(row.extent for row in rows)
-    width = max(counts, key=lambda extent: (extent > 1, counts[extent], extent))
-    full = [i for i, row in enumerate(rows) if row.extent >= width and not _is_title(row, width)]
-    top, cells = full[0] if full else 0, [row.cells for row in rows]
-    for above, below in itertools.pairwise(full[:10]):
-        first = rows[above].cells[0]
-        apart = rows[below].line > rows[above].line + 1 or rows[above].extent != width
-        marked = first.startswith("#") or first.endswith(":") or rows[above].line in prose
-        sentence = rows[above].line in prose and rows[below].line not in prose and " " in first
-        following = cells[below], cells[below + 1 :]
-        if (apart or marked) and _looks_like_header(*following):
-            top = below
-        elif sentence and above == top and not any(map(_is_numeric, cells[below])):
-            top = top if looks_like_data(*following) else below
-    if not looks_like_data(cells[top], cells[top + 1 :]):
-        return top
-    if top and rows[top - 1].extent > 1:
-        return top - 1  # too short a header: the first row below it will be named
-    raise UsageError(
-        f"{path}, row {rows[top].line} looks like data, not like a header. Put a row above it that "
-        "names the columns, with names that are not among their values."
+    lines = [(i, line) for i, line in enumerate(text[: 1 << 16].split("\n"), 1) if line.strip()]
+    if separator == " ":
+        return {number for number, _ in lines}
+    spaced = {number for number, line in lines if f"{separator} " in _QUOTED.sub("", line).strip()}
+    return spaced if 2 * len(spaced) < len(lines) else set()
+
+
+def _pad_header_of_r(rows: list[Row]) -> None:
+    """R's `write.table` numbers its rows, and gives that column no cell in the header."""
+    names, *body = (row.cells for row in rows)
+    numbered = all(
+        cells[0] == str(number) and len(cells) == len(names) + 1
+        for number, cells in enumerate(body, 1)
     )
-
-
-def _is_title(row: _Row, width: int) -> bool:
-    return width > 2 and row.cells.count("") == len(row.cells) - 1
-
-
-def _below(cells: list[str], rows: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
-    """Each filled cell with the values below it."""
-    for i, cell in enumerate(cells):
-        if cell:
-            yield cell, [row[i] for row in rows if i < len(row) and row != cells]
-
-
-def looks_like_data(cells: list[str], rows: list[list[str]]) -> bool:
-    """Whether every cell is a number, or stands again in its column."""
-    if cells == [str(i) for i in range(len(cells))]:  # the names that pandas gives
-        return False
-    return all(_is_numeric(cell) or cell in values for cell, values in _below(cells, rows))
-
-
-def _looks_like_header(cells: list[str], rows: list[list[str]]) -> bool:
-    """Whether no cell fits its column, and some column is regular enough for that to show."""
-    columns = list(_below(cells, rows))
-    if any(_is_numeric(cell) or cell in values for cell, values in columns):
-        return False
-    return any(
-        values and (all(map(_is_numeric, values)) or min(Counter(values).values()) > 1)
-        for _, values in columns
-    )
-
-
-def _is_numeric(cell: str) -> bool:
-    return any(parse_number(cell, mark) is not None for mark in ".,")
+    if body and numbered:
+        names.insert(0, "")

@@ -53,14 +53,16 @@ def read_examples(
 ) -> tuple[Examples, Examples]:
     """Reads two tables, or two files in the format of Chang et al.
 
-    By default the last training column is the answer and all others are the input. The test
-    table's columns are matched by name, and it may lack the answer.
+    By default the answer is the training column `answer`, or else the last, and all others are
+    the input. The test table's columns are matched by name, and it may lack the answer.
     """
-    first, second = read_table(train), read_table(test)
+    first = read_table(train, [*(inputs or ()), *([answer] if answer else ())])
     if _is_tagged(first) and not (inputs or answer):
         known = _from_tags(first)
     else:
-        target = first.index(answer) if answer else len(first.header) - 1
+        named = None if "answer" in (inputs or ()) else first.find("answer")
+        default = len(first.header) - 1 if named is None else named
+        target = first.index(answer) if answer else default
         others = [i for i in range(len(first.header)) if i != target]
         used = [first.index(name) for name in inputs] if inputs else others
         if not used or target in used or len(set(used)) < len(used):
@@ -73,6 +75,7 @@ def read_examples(
         raise UsageError(
             f"{first.where(known.answers.index(''))} has no answer. Fill it in or remove the row."
         )
+    second = read_table(test, known.names)
     if _is_tagged(second) and not (inputs or answer):
         asked = _from_tags(second)
     else:
@@ -97,7 +100,13 @@ def _matching_columns(known: Examples, train: Table, test: Table) -> tuple[list[
             return list(range(len(names))), len(names)
         if width == len(names) and test.find(known.answer_name) is None:
             return list(range(width)), None
-    used = [test.index(name) for name in names]
+    try:
+        used = [test.index(name) for name in names]
+    except UsageError as error:
+        raise UsageError(
+            f"{error} If that is no input of {train.path}, name those with --inputs and the answer "
+            "with --answer."
+        ) from None
     return used, test.find(known.answer_name)
 
 

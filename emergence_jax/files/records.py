@@ -2,13 +2,14 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from emergence_jax.errors import UsageError
-from emergence_jax.files.delimited import Parsed, looks_like_data
+from emergence_jax.files.delimited import Parsed
+from emergence_jax.files.header import looks_like_data
+from emergence_jax.files.text import normalized
 
 MAX_CELLS = 2**25
 
@@ -61,6 +62,9 @@ def parse_parquet(data: bytes, path: Path) -> Parsed:
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{path} is not sound Parquet ({error}). Export it again.") from None
     columns.pop("__index_level_0__", None)
+    # pandas stores a named index last, but shows it first and writes it first in a CSV.
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    columns = {name: columns[name] for name in index if str(name) in columns} | columns
     return _flattened(columns, range(1, file.metadata.num_rows + 1))
 
 
@@ -130,7 +134,7 @@ def _text(value: Any) -> str:
         value = value.decode(errors="backslashreplace")
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    return "" if value is None else normalized(str(value)).strip()
 
 
 def _check_size(cells: int, path: Path) -> None:

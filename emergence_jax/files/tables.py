@@ -3,7 +3,7 @@
 import csv
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from emergence_jax.errors import UsageError
 from emergence_jax.files import delimited, records
 from emergence_jax.files.atomic import atomic
 from emergence_jax.files.numbers import is_number, parse_number
-from emergence_jax.files.text import decode, read_bytes
+from emergence_jax.files.text import decode, folded, read_bytes
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
@@ -36,7 +36,7 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The index of a column. Case, spaces and underscores count only where they must."""
-        for form in (str, _folded):
+        for form in (str, folded):
             found = [i for i, other in enumerate(self.header) if form(other) == form(name)]
             if len(found) > 1:
                 raise UsageError(f"{self.path} has two columns named {name!r}. Rename one.")
@@ -91,8 +91,11 @@ class Table:
         return [value for value in best if value is not None]
 
 
-def read_table(path: str | Path) -> Table:
-    """Reads CSV, TSV, JSON, JSON Lines or Parquet, told apart by content. Cells stay text."""
+def read_table(path: str | Path, expected: Collection[str] = ()) -> Table:
+    """Reads CSV, TSV, JSON, JSON Lines or Parquet, told apart by content. Cells stay text.
+
+    The names of `expected` columns help to tell the header from a title. They need not be there.
+    """
     path = Path(path)
     data, separator = read_bytes(path), ""
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
@@ -101,7 +104,7 @@ def read_table(path: str | Path) -> Table:
         header, columns, numbers = records.parse_json(text, path)
     else:
         text, separator = delimited.find_separator(text)
-        header, columns, numbers = delimited.parse(text, separator, path)
+        header, columns, numbers = delimited.parse(text, separator, path, expected)
         if "'" in text:
             header, *columns = ([_unescaped(c) for c in cells] for cells in (header, *columns))
     if not numbers:
@@ -133,7 +136,3 @@ def _escaped(cell: object) -> object:
 
 def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _escaped(cell[1:]) == cell else cell
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()

@@ -1,6 +1,7 @@
 """A user's file as text, however it was saved."""
 
 import json
+import re
 import unicodedata
 from pathlib import Path
 
@@ -33,11 +34,21 @@ def decode(data: bytes, path: str | Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+            return normalized(text.replace("\r\n", "\n").replace("\r", "\n"))
     raise UsageError(
         f"{path} is not plain text. Unpack it if it is an archive, and save it as UTF-8 text "
         "(from a spreadsheet, as CSV)."
     )
+
+
+def normalized(text: str) -> str:
+    """Evens out what the eye cannot tell: accents, no-break spaces, the marks of joined files."""
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ").replace("\ufeff", ""))
+
+
+def folded(name: str) -> str:
+    """A column's name without its case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def read_text(path: str | Path) -> str:

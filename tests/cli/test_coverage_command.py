@@ -50,6 +50,11 @@ def test_one_row_for_each_test_row(coverage, capsys):
         {"test": "who,verb\nNA,c\n7,c\nnull,a\n"},
         {"test": "note,Verb,Who\nx,c,NA\ny,c,7\nz,a,null\n"},
         {"test": "first,second\nNA,c\n7,c\nnull,a\n"},
+        {"test": "Held out,May\nwho,verb\nNA,c\n7,c\nnull,a\n"},
+        {
+            "train": "answer,who,verb\n"
+            + "\n".join("{2},{0},{1}".format(*row.split(",")) for row in TRAIN.split()[1:])
+        },
         {"train": tagged(TRAIN), "test": tagged(TEST)},
         {
             "train": "text,t\n" + "\n".join(r.replace(",", " ", 1) for r in TRAIN.split()[1:]),

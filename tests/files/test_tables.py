@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -35,6 +36,8 @@ FORMS = {
     "comments": "# made by a script\n" + PLAIN + "# the end\n",
     "two files joined": PLAIN.replace("\n1.0", "\nx1,x2,t\n1.0"),
     "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(PLAIN.split())),
+    "joined with a mark": PLAIN.replace("\n1.0", "\n\ufeffx1,x2,t\n1.0"),
+    "R's row numbers": "x1 x2 t\n" + "\n".join(f"{i} {' '.join(r)}" for i, r in enumerate(ROWS, 1)),
     "decomposed accents": PLAIN.replace("é", "e\u0301"),
     "json": json.dumps(RECORDS, indent=1),
     "json lines": "\n\n".join(map(json.dumps, RECORDS)),
@@ -89,6 +92,63 @@ def test_a_title_as_wide_as_the_table_is_passed_over(read):
     assert read("Edge list, v2\nfrom,to\na,x\nb,x\n").header == ["from", "to"]
     assert read("from, to\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
     assert read("from,to\n\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
+
+
+WORDS = "who,what\nann,tall\nbob,short\ncy,old\n"
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Results, week 3\n",
+        "Results, week 3\n\n",
+        "# Results, week 3\n",
+        "Results, week 3, final\n",
+        "Results, week 3\nBy Ann, 2024-05-01\n",
+    ],
+)
+def test_a_title_above_words_that_never_repeat(read, title, separator):
+    assert as_columns(read(title + WORDS.replace(",", separator))) == as_columns(read(WORDS))
+
+
+def test_titles_do_not_choose_the_separator(read):
+    assert read("Results, May\nBy Ann, Bob\nn;y\n1;2,5\n2;8,5\n").numbers("y") == [2.5, 8.5]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b\n\nu,p\n\nann,tall\n\nv,q\n\nw,q\n",
+        "a,b\nu,q\n\nann,tall\nv,q\nw,q\n",
+        "a b\nu p\nann tall\nv q\nw q\n",
+        'a,b\n"u, v",p\nann,tall\nv,q\nw,q\n',
+        "a,b\n#u,p\nann,tall\nv,q\nw,q\n",
+        "a, b\nann,tall\nu,q\nv,q\nw,q\n",
+        "a,b,t\nann,tall,\nu,q,\nv,q,\nw,q,\n",
+    ],
+)
+def test_a_row_of_rare_words_is_not_taken_for_the_header(read, content):
+    table = read(content)
+    assert (table.header[:2], len(table)) == (["a", "b"], 4)
+
+
+def test_a_doubtful_header_is_noted_unless_its_names_are_expected(read, caplog):
+    table = read("Results, May\n" + WORDS)
+    assert "row 1 is read as the header. If it is a title" in caplog.text
+    caplog.clear()
+    assert read_table(table.path, ["Who", "what"]).header == ["who", "what"]
+    assert read(WORDS).header == ["who", "what"]
+    assert not caplog.text
+
+
+def test_a_no_break_space_is_a_space(read):
+    for content in ("who\tn\nAnn\xa0Lee\t1\n", json.dumps([{"who": "Ann\xa0Lee"}])):
+        assert read(content).column("who") == ["Ann Lee"]
+
+
+def test_a_named_index_comes_first_in_parquet_too(read):
+    assert read(pd.DataFrame(COLUMNS).set_index("x1").to_parquet()).header == HEADER
 
 
 @pytest.mark.parametrize(

@@ -51,12 +51,11 @@ def bond_percolation(
     A seed costs one pass, in which the graph at each density contains the one before. Shares for
     finite n are measured from `sources` random nodes of the smaller side, or from all for None.
     """
-    whole = graph if isinstance(graph, CompleteGraph) else as_graph(graph)
+    whole, total = _with_edge_count(graph)
     p, seeds = np.atleast_1d(checked_densities(densities)), list(seeds)
     if p.ndim != 1 or not len(p) or np.any(np.diff(p) < 0) or not seeds or min(seeds) < 0:
         raise UsageError("Give a list of rising densities, and at least one seed from 0 up.")
     finite = sorted({checked_order(n) for n in orders} - {math.inf})
-    total = math.prod(whole.shape) if isinstance(whole, CompleteGraph) else len(whole.edges)
     expected = total * p[-1]
     check_size(whole.shape, expected)
 
@@ -92,11 +91,17 @@ def percolation_curve(graph: GraphLike, seed: int = 0) -> ClusterCurve:
 
 def random_subgraph(graph: GraphLike, density: float, seed: int = 0) -> BipartiteGraph:
     """Keeps each edge with probability `density`, in a random order and without its weight."""
-    whole = graph if isinstance(graph, CompleteGraph) else as_graph(graph)
-    total = math.prod(whole.shape) if isinstance(whole, CompleteGraph) else len(whole.edges)
+    whole, total = _with_edge_count(graph)
     check_size(whole.shape, total * float(checked_densities(density)))
     edges = _kept_edges(whole, total, density, np.random.default_rng(seed))
     return BipartiteGraph(edges, whole.shape, names=getattr(whole, "names", None))
+
+
+def _with_edge_count(source: GraphLike) -> tuple[BipartiteGraph | CompleteGraph, int]:
+    if isinstance(source, CompleteGraph):
+        return source, math.prod(source.shape)
+    graph = as_graph(source)
+    return graph, len(graph.edges)
 
 
 def _kept_edges(

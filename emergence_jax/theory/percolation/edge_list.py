@@ -8,6 +8,8 @@ from emergence_jax.errors import UsageError
 from emergence_jax.files.tables import Table, read_table
 from emergence_jax.theory.percolation.graph import BipartiteGraph
 
+_NAMES = "entity", "property"
+
 
 def read_edge_list(path: str | Path, columns: tuple[str, str] | None = None) -> BipartiteGraph:
     """Reads one pair a row from CSV, TSV, JSON or Parquet. Names are text.
@@ -15,7 +17,7 @@ def read_edge_list(path: str | Path, columns: tuple[str, str] | None = None) -> 
     The entity and the property are the named `columns`, else the columns `entity` and `property`,
     else the first two. Nodes and edges are sorted by name, so the rows' order changes no result.
     """
-    table = read_table(path)
+    table = read_table(path, columns or _NAMES)
     sides = [table.filled(column) for column in _columns(table, columns)]
     names = [sorted(set(cells)) for cells in sides]
     edges = np.empty((len(sides[0]), 2), np.int64)
@@ -30,8 +32,8 @@ def read_edge_list(path: str | Path, columns: tuple[str, str] | None = None) -> 
 
 
 def _columns(table: Table, names: tuple[str, str] | None) -> tuple[int, int]:
-    if names is None and None not in (table.find("entity"), table.find("property")):
-        names = "entity", "property"
+    if names is None and None not in map(table.find, _NAMES):
+        names = _NAMES
     if names is not None:
         first, second = map(table.index, names)
         if first == second:
@@ -42,5 +44,5 @@ def _columns(table: Table, names: tuple[str, str] | None) -> tuple[int, int]:
             f"{table.path} has only the column {table.header[0]!r}. An edge list needs two: the "
             "entity, then the property."
         )
-    numbered = len(table.header) > 2 and table.header[0] in ("", "Unnamed: 0")  # By pandas or R.
+    numbered = len(table.header) > 2 and table.header[0] == "Unnamed: 0"  # By pandas.
     return (1, 2) if numbered else (0, 1)
