@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from emergence_jax.config.source import extend
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
@@ -9,14 +11,8 @@ def get_config(size: str) -> ConfigDict:
     config.seeds = [0, 1, 2]
     # At this size the test items spread over all cutoffs.
     config.task = {"structure": "2-hop", "n": 24, "train_size": 2000, "zipf": [0.0, 1.0]}
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
-    config.optimizer = {
-        "learning_rate": 1e-2,
-        "beta2": 0.98,
-        "weight_decay": 0.5,
-        "warmup_steps": 100,
-        "cooldown": 0.3,
-    }
+    main = extend("k_coverage", size)
+    config.model, config.optimizer = main.model, main.optimizer
     config.train = {
         "steps": 8000,
         "batch_size": 256,
@@ -28,12 +24,9 @@ def get_config(size: str) -> ConfigDict:
     if size == "smoke":
         config.seeds = [0]
         config.task.update(n=8, train_size=150, test_size=64, max_k=3)
-        config.model.update(width=32)
         config.train.update(steps=400, batch_size=64, eval_every=50, keep_steps=(0,))
     if size == "paper":
         config.task.update(n=50, train_size=10_000, test_size=8000, max_k=8)
-        config.model = {"layers": 8, "heads": 12, "width": 768, "dropout": 0.1}
-        config.optimizer = {"learning_rate": 8e-4, "weight_decay": 0.1, "warmup_steps": 2000}
         config.train.update(steps=62_500, batch_size=16_384, checkpoint_every=2500)
         config.train.keep_steps = (0, 2500, 10_000)
     return config

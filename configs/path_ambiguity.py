@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from emergence_jax.config.source import extend
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
@@ -15,14 +17,8 @@ def get_config(size: str) -> ConfigDict:
         "test_share": 0.1,
         "test_size": 256,
     }
-    config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}
-    config.optimizer = {
-        "learning_rate": 1e-2,
-        "beta2": 0.98,
-        "weight_decay": 0.5,
-        "warmup_steps": 100,
-        "cooldown": 0.3,
-    }
+    main = extend("k_coverage", size)
+    config.model, config.optimizer = main.model, main.optimizer
     config.train = {"steps": 2500, "batch_size": 256, "eval_every": 100, "checkpoint_every": 2500}
 
     if size == "smoke":
@@ -30,13 +26,10 @@ def get_config(size: str) -> ConfigDict:
         config.train_share = [0.5, 1.0]
         config.probed_items = 128
         config.task.update(n=6, chain_of_thought="none", test_share=0.2, test_size=32)
-        config.model.update(width=32)
         config.train.update(steps=300, batch_size=64)
     if size == "paper":
         config.train_share = [0.1, 0.2, 0.35, 0.5, 0.85, 1.0]
         config.probed_items = 8000
         config.task.update(n=50, test_size=2000)
-        config.model = {"layers": 8, "heads": 12, "width": 768, "dropout": 0.1}
-        config.optimizer = {"learning_rate": 8e-4, "weight_decay": 0.1, "warmup_steps": 2000}
         config.train.update(steps=62_500, batch_size=16_384)
     return config
