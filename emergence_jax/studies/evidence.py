@@ -4,6 +4,7 @@ Test items are sorted into *bins*, and each bin's accuracy is a metric. Tables: 
 bin's size and coverage, and `iicg` the first bridge's IICG among the items of each cutoff.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from emergence_jax.composition.coverage import cover, index_sets_for
 from emergence_jax.composition.task import CompositionTask, Rows
 from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
-from emergence_jax.probes import LEFT_OUT, probe
+from emergence_jax.probes import LEFT_OUT, Items, probe
 from emergence_jax.settings import section, setting
 from emergence_jax.studies.probe_items import composition_items
 from emergence_jax.studies.study import Position, TrainingStudy
@@ -88,9 +89,14 @@ class Evidence(TrainingStudy):
             for (by, k), own in zip(task.bins, _sort(task, seed).bins, strict=True)
             if by != "rarity"
         }
-        items, last = replace(items, groupings=groupings), int(result.metrics.index[-1])
-        steps = sorted({last, *(step for step in self.train.keep_steps if step < last)})
-        tables = probe(((result.model(step), items) for step in steps), ["iicg"])
+        items, steps = replace(items, groupings=groupings), list[int]()
+
+        def models() -> Iterator[tuple[Predictor, Items]]:  # One by one, since they may be large.
+            for step, model in self.saved_models(result):
+                steps.append(step)
+                yield model, items
+
+        tables = list(probe(models(), ["iicg"]))
         table = pd.concat(t["iicg"].assign(step=s) for s, t in zip(steps, tables, strict=True))
         # Before its last input has been read, a state cannot hold the bridge.
         table = table[table["position"] >= max(task.parsed.sources[task.parsed.length])]

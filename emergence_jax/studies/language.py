@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from emergence_jax.errors import UsageError
 from emergence_jax.language.showcase import generations
 from emergence_jax.language.task import LanguageTask
 from emergence_jax.settings import leaves, section
@@ -24,12 +23,7 @@ class LanguageStudy(TrainingStudy):
             return
 
         def written() -> list[dict]:
-            last, models = int(result.metrics.index[-1]), {}
-            for step in sorted({last, *(s for s in self.train.keep_steps if s < last)}):
-                try:
-                    models[step] = result.model(step)
-                except UsageError:  # The run had passed this step before it was asked to keep it.
-                    continue
+            models = dict(self.saved_models(result))
             return list(generations(self.task, result.member.data_seed, models))
 
         notebook.once("generations", written)

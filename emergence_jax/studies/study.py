@@ -1,15 +1,18 @@
 """What every study is: settings, and a chain to run for each seed and each point of the axes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from emergence_jax.composition.task import CompositionTask
+from emergence_jax.errors import UsageError
 from emergence_jax.models.network import Architecture
+from emergence_jax.models.predictor import Predictor
 from emergence_jax.models.transformer import Transformer
 from emergence_jax.settings import Settings, digest, identity, section, setting, with_values
 from emergence_jax.sweep.chains import Notebook, Request, Rounds
+from emergence_jax.sweep.trainer import Result
 from emergence_jax.training.member import MAX_SEED, Member
 from emergence_jax.training.optimizer import Optimizer
 from emergence_jax.training.schedule import Train
@@ -72,6 +75,17 @@ class TrainingStudy(Study):
         self, seed: int, changes: Mapping[str, Any] | None = None, role: str = "main"
     ) -> Request:
         return Request(self.member(seed, changes), {"role": role, **(changes or {})})
+
+    def saved_models(self, result: Result) -> Iterator[tuple[int, Predictor]]:
+        """Each of `train.keep_steps` that the member has saved, and its last step, in order."""
+        last = int(result.metrics.index[-1])
+        for step in sorted({s for s in self.train.keep_steps if s < last}):
+            try:
+                model = result.model(step)
+            except UsageError:  # The run had passed this step before it was asked to keep it.
+                continue
+            yield step, model
+        yield last, result.model()
 
     def preview(self, seed: int) -> list[Member]:
         return [self.member(seed)]
