@@ -21,6 +21,7 @@ _METRICS = {
     "AUC of unseen pairs": "pairs/auc",
 }
 _GRAPH = "the graph's AUC"
+_UNITS = {"grammar": "share of sentences", "descriptive types": "share of descriptors"}
 
 Curves = dict[str, dict[float, pd.DataFrame]]  # By label, then by density.
 
@@ -53,9 +54,10 @@ def build(run: Run) -> Report:
         threshold = (pd.Series(list(parts)) / table["÷ threshold"]).median()
         report.figure(
             group.name("phase_diagram"),
-            f"Medians over seeds{group.where}. The dashed line is the percolation threshold of one "
-            "class, and the triangles are the steps at which the pairs seen so far, D(t), "
-            "percolate. The graph calls a pair valid if a path of D(t) joins it.",
+            f"Each score by step and density, as the median over seeds{group.where}. The dashed "
+            "line is the percolation threshold of one class, and the triangles are the steps at "
+            "which the pairs seen so far, D(t), percolate. The graph calls a pair valid if a path "
+            "of D(t) joins it.",
             partial(_draw_diagram, curves, table["percolates"], threshold, unit),
         )
         report.figure(
@@ -104,10 +106,11 @@ def _draw_diagram(curves: Curves, percolates: pd.Series, threshold: float, unit:
         mesh = panel.pcolormesh(
             _edges(medians.index), _edges(densities), medians.T, vmin=low, vmax=1, rasterized=True
         )
-        figure.colorbar(mesh, ax=panel)
+        figure.colorbar(mesh, ax=panel, label=_UNITS.get(name, "AUC"))
         panel.plot(percolates, densities, "^", color="white", markeredgecolor="black", markersize=6)
         if np.isfinite(threshold):
             panel.axhline(threshold, color=style.COLOURS[1], linestyle="--")
+        panel.tick_params(labelbottom=True)
         style.log_axis(panel, "x")
         style.log_axis(panel, "y", densities[:: -(-len(densities) // 10)])
     return figure
@@ -132,7 +135,7 @@ def _draw_curves(run: Run, group: Group, curves: Curves, unit: str) -> Figure:
             if "AUC" in name and not (graph := curves[_GRAPH][density]).empty:
                 panel.plot(graph.median(axis=1), "--", color=colour, linewidth=1)
         seen_graph.mark_percolation(panel, run, group.members)
-        finish(panel, name, share="AUC" not in name)
+        finish(panel, name, _UNITS.get(name, "AUC"), share="AUC" not in name)
         if legend := panel.get_legend():
             legend.set(title=unit, visible=panel is panels[0])
     return figure

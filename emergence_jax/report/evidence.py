@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from emergence_jax.report import style
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside, label
 from emergence_jax.report.probe_figures import SITE, at, last_step
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
@@ -33,7 +33,7 @@ def build(run: Run) -> Report:
     bins = bins[bins["member"].isin(run.metrics["member"])]
     bins = bins.assign(metric=bins["by"] + "/" + bins["bin"].astype(str))
     for number, (axes, own) in enumerate(run.groups(bins), 1):
-        where = f" ({label(axes)})" if axes else ""
+        where = aside(axes)
         curves = _pooled(run, own)
         gaps = _at_peak(iicg[iicg["chain"].isin(own["chain"])]) if len(iicg) else iicg
         rows = _by_cutoff(own, curves, gaps)
@@ -60,7 +60,8 @@ def build(run: Run) -> Report:
     tail = pd.DataFrame(report.findings["by_rarity"])
     rarity = "All test items in fifths, from the inputs that a Zipf law favours (1) to the rarest"
     report.table(f"{rarity}:", tail)
-    report.figure("long_tail", f"{rarity}.", partial(_draw_tail, list(run.groups(tail))))
+    caption = f"{rarity}: the shares that are in-domain, in true coverage and answered right."
+    report.figure("long_tail", caption, partial(_draw_tail, list(run.groups(tail))))
     return report
 
 

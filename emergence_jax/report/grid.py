@@ -21,7 +21,8 @@ def build(run: Run) -> Report:
         return report
     spread = run.metrics.groupby(["metric", "member"], observed=True)["value"].agg(["min", "max"])
     moves = (spread["max"] > spread["min"]).groupby("metric", observed=True).any()
-    metrics = [str(name) for name in moves.index[moves] if name != "redraws"][:_MOST_METRICS]
+    metrics = [str(name) for name in moves.index[moves] if name != "redraws"]
+    metrics, left_out = metrics[:_MOST_METRICS], len(metrics) > _MOST_METRICS
     groups = list(run.groups(run.members))
     final = [
         axes | {"seeds": len(own)} | own[moves.index.astype(str)].median().to_dict()
@@ -35,7 +36,7 @@ def build(run: Run) -> Report:
     some = f" {len(shown)} of {len(groups):,} points of the axes are shown." * (
         len(shown) < len(groups)
     )
-    some += f" These are the first {_MOST_METRICS} metrics." * (len(metrics) == _MOST_METRICS)
+    some += f" These are the first {_MOST_METRICS} metrics." * left_out
     curves = {metric: run.curves(metric) for metric in metrics}
     if metrics:
         caption = f"Each metric over training, held once a member stops. {BAND}{some}"
@@ -63,9 +64,12 @@ def _transition(metric: str, curves: pd.DataFrame, axes: Labels, members: pd.Dat
 
 
 def _draw(curves: dict[str, pd.DataFrame], groups: list[tuple[Labels, pd.DataFrame]]) -> Figure:
-    figure, panels = style.panels(len(curves))
+    figure, panels = style.panels(len(curves), columns=2 if len(curves) == 4 else 3)
+    # Points of the axes need have no order, so shades are only for too many of them.
+    few = len(groups) <= len(style.COLOURS)
+    colours = style.COLOURS if few else style.shades(len(groups))
     for panel, (metric, own) in zip(panels, curves.items(), strict=True):
-        for (axes, members), colour in zip(groups, style.shades(len(groups)), strict=True):
+        for (axes, members), colour in zip(groups, colours, strict=False):
             seeds = own.reindex(columns=members["member"]).dropna(how="all").ffill()
             band(panel, seeds, color=colour, label=label(axes))
         panel.set(xlabel="step", ylabel=metric)

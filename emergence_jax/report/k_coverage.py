@@ -6,33 +6,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emergence_jax.report.page import Report, exponent, label
+from emergence_jax.report import brackets
+from emergence_jax.report.page import Report, aside, exponent, label, numbered
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.coverage.theorem import theorem_exponent
-from emergence_jax.theory.power_law import PowerLaw, fit_power_law, local_slopes
-
-POOL_LIMIT = 0.5  # Above this share of the eligible pool, the pool bends the power law.
+from emergence_jax.theory.power_law import PowerLaw, local_slopes
 
 
 def provisional(run: Run) -> str | None:
     lines = [
-        f"provisional exponent{f' ({label(axes)})' if axes else ''}: {exponent(law)}, from "
-        f"{len(_bracketed(rows))} of {len(rows)} searches"
+        f"provisional exponent{aside(axes)}: {exponent(law)}, from "
+        f"{len(brackets.bracketed(rows))} of {len(rows)} searches"
         for axes, rows in run.groups(run.table("thresholds"), without=["task.n"])
-        if (law := _fit(_bracketed(rows)))
+        if (law := brackets.fit(brackets.bracketed(rows)))
     ]
     return "\n".join(lines) or None
 
 
 def build(run: Run) -> Report:
+    # Training calls `provisional`, and should not load Matplotlib for it.
     from emergence_jax.report import k_coverage_figures as figures
 
     report = Report("How the data that a task needs grows with its alphabet")
     report.findings |= {"thresholds": [], "best_k": []}
     groups = list(run.groups(run.table("thresholds"), without=["task.n"]))
     overview = []
-    for number, (axes, models) in enumerate(groups):
+    for number, (axes, models) in enumerate(groups, 1):
         own = partial(_of_chains, chains=models["chain"])
         coverage, probes = own(run.table("coverage_thresholds")), own(run.table("probes"))
         report.say(f"{label(axes)}{'. ' if axes else ''}{_rule(run, axes, models, coverage)}")
@@ -42,21 +42,21 @@ def build(run: Run) -> Report:
         report.table("Was it the data or the model?", checks.reindex(columns=columns))
         overview.append(_coverage(report, axes, models, coverage, law))
 
-        suffix, where = (f"_{number + 1}", f" ({label(axes)})") if axes else ("", "")
+        where = aside(axes)
         report.figure(
-            f"n_req{suffix}",
+            numbered("n_req", axes, number),
             f"N_req against n{where}. Each black bar is one seed's bracket, and coverage is the "
             "geometric mean over seeds. Grey lines give slopes only.",
             partial(figures.n_req, models, coverage, law),
         )
         report.figure(
-            f"accuracy{suffix}",
+            numbered("accuracy", axes, number),
             f"Each model's last accuracy against its training-set size{where}, over the share of "
-            "the same items that k-coverage reaches.",
+            "the same items that k-coverage reaches, with a line for each seed.",
             partial(figures.accuracy, probes, own(run.table("coverage_curves")), models),
         )
         report.figure(
-            f"learning_curves{suffix}",
+            numbered("learning_curves", axes, number),
             f"The first seed's models over training{where}: in-domain accuracy in full lines, and "
             "training accuracy dotted. A line ends where its model stops.",
             partial(figures.learning_curves, run, probes),
@@ -89,12 +89,12 @@ def _rule(run: Run, axes: Labels, models: pd.DataFrame, coverage: pd.DataFrame) 
 
 
 def _models(report: Report, axes: Labels, models: pd.DataFrame) -> PowerLaw | None:
-    sizes = [_size(n, rows) for n, rows in models.groupby("n")]
+    sizes = [{"n": n} | brackets.over_seeds(rows) for n, rows in models.groupby("n")]
     report.findings["thresholds"] += [axes | size for size in sizes]
     report.table("The models, as geometric means over seeds:", pd.DataFrame(sizes))
-    reached = _reached(models)
+    reached = brackets.reached(models)
     flags = {size["n"]: size["flags"] for size in sizes if size["flags"]}
-    law = _fit(reached)
+    law = brackets.fit(reached)
     if law is None:
         report.say("No exponent: fewer than two sizes of n have reached the target.")
         return None
@@ -104,7 +104,7 @@ def _models(report: Report, axes: Labels, models: pd.DataFrame) -> PowerLaw | No
     lines = [f"N_req ~ n^c with c = {exponent(law)} (95% {law.method})."]
     lines += [f"  n = {s.x_low:g} to {s.x_high:g}: {exponent(s.fit)}" for s in slopes]
     if flags:
-        clean = _fit(reached[~reached["n"].isin(flags)])
+        clean = brackets.fit(reached[~reached["n"].isin(flags)])
         if clean:
             report.fit("model_unflagged", clean, axes)
         without = exponent(clean) if clean else "too few sizes are left"
@@ -113,44 +113,26 @@ def _models(report: Report, axes: Labels, models: pd.DataFrame) -> PowerLaw | No
     return law
 
 
-def _size(n: int, rows: pd.DataFrame) -> Labels:
-    reached = _reached(rows)
-    share = _geometric_mean(reached["n_req"] / reached["pool"])
-    flags = {
-        "not reached": (rows["state"] == "not reached").any(),
-        "model-limited": rows["model_limited"].eq(True).any(),
-        "over half the pool": share > POOL_LIMIT,
-        "diverged": rows["diverged"].any(),
-    }
-    return {
-        "n": n,
-        "N_req": _geometric_mean(reached["n_req"]),
-        "lowest": reached["low"].min(),
-        "highest": reached["high"].max(),
-        "widest bracket": (reached["high"] / reached["low"] - 1).max(),
-        "seeds": f"{len(reached)} of {len(rows)}",
-        "of pool": share,
-        "test items": reached["id_items"].min(),
-        "flags": ", ".join(flag for flag, holds in flags.items() if holds),
-    }
-
-
 def _coverage(
     report: Report, axes: Labels, models: pd.DataFrame, coverage: pd.DataFrame, law: PowerLaw | None
 ) -> Labels:
     """Chooses k by the ratio of the two N_req, since the slopes lie too close together."""
-    model_n_req = _reached(models).set_index("chain")["n_req"]
+    model_n_req = brackets.reached(models).set_index("chain")["n_req"]
     rows: list[dict[str, Any]] = []
     for (source, k), own in coverage.groupby(["source", "k"]):
-        own = _reached(own)
-        if fit := _fit(own):
+        own = brackets.reached(own)
+        if fit := brackets.fit(own):
             report.fit(f"{source.replace(' ', '_')}_k{k}", fit, axes, source=source, k=int(k))
         row = {"": source, "k": int(k), "exponent": exponent(fit) if fit else None}
         if models["two_hop"].all():
             row["Theorem 6.1"] = theorem_exponent(k)
-        ratio = _geometric_mean(own["chain"].map(model_n_req).astype(float) / own["n_req"])
+        ratio = brackets.geometric_mean(own["chain"].map(model_n_req).astype(float) / own["n_req"])
         rows.append(row | {"model ÷ coverage": ratio, "right, no conflict": own["correct"].mean()})
-    report.table("k-coverage. True coverage leaves out agreements by chance:", pd.DataFrame(rows))
+    report.table(
+        "k-coverage. True coverage leaves out agreements by chance. The last column is the share "
+        "of items for which coverage gives the right answer and no other:",
+        pd.DataFrame(rows),
+    )
     overview = axes | {"model": exponent(law) if law else None}
     ratios = [r for r in rows if r[""] == "coverage" and r["model ÷ coverage"] > 0]
     if not ratios:
@@ -162,25 +144,5 @@ def _coverage(
     return overview | {"closest k": best["k"], "its exponent": best["exponent"], "ratio": ratio}
 
 
-def _reached(rows: pd.DataFrame) -> pd.DataFrame:
-    """A size that never reached the target is never fitted."""
-    return _bracketed(rows[rows["state"] == "reached"])
-
-
-def _bracketed(rows: pd.DataFrame) -> pd.DataFrame:
-    numbers = dict.fromkeys(["low", "high", "n_req", "id_items"], float)
-    return rows.dropna(subset="n_req").astype(numbers)
-
-
-def _fit(rows: pd.DataFrame) -> PowerLaw | None:
-    if rows["n"].nunique() < 2:
-        return None
-    return fit_power_law(rows["n"], rows["low"], rows["high"], seeds=rows["seed"])
-
-
 def _of_chains(table: pd.DataFrame, chains: pd.Series) -> pd.DataFrame:
     return table if table.empty else table[table["chain"].isin(chains)]
-
-
-def _geometric_mean(values: pd.Series) -> float:
-    return float(np.exp(np.log(values.astype(float)).mean()))

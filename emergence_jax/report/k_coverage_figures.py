@@ -91,7 +91,7 @@ def learning_curves(run: Run, probes: pd.DataFrame) -> Figure:
             panel.plot(test[probe.member].dropna(), color=colour, label=f"N = {probe.train_size:,}")
             panel.plot(train[probe.member].dropna(), ":", color=colour)
         panel.set(title=f"n = {n}", xlabel="step", ylabel="accuracy")
-        panel.legend(loc="lower right")
+        panel.legend()
     return figure
 
 

@@ -1,14 +1,14 @@
 """What the reports on the language share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from emergence_jax.report import style
 from emergence_jax.report.curves import band
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside, label, numbered
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.estimate import Estimate
@@ -29,10 +29,10 @@ class Group(NamedTuple):
 
     @property
     def where(self) -> str:
-        return f" ({label(self.axes)})" if self.axes else ""
+        return aside(self.axes)
 
     def name(self, figure: str) -> str:
-        return f"{figure}_{self.number}" if self.axes else figure
+        return numbered(figure, self.axes, self.number)
 
 
 def groups(run: Run, report: Report, without: Sequence[str] = ()) -> Iterator[Group]:
@@ -57,19 +57,27 @@ def draw_metrics(
 ) -> None:
     """Learning curves over log step. `ordered` colours them from dark to light."""
     metrics = scored(group, metrics)
-    colours: Any = style.shades(len(metrics)) if ordered else [*style.COLOURS, "#8C564B", "#BCBD22"]
-    for (name, metric), colour in zip(metrics.items(), colours, strict=False):
+    shades, count = style.shades(len(metrics)), len(style.COLOURS)
+    for i, (name, metric) in enumerate(metrics.items()):
         curves = run.curves(metric, group.members)
-        band(panel, curves[curves.index > 0], label=name, color=colour)
+        colour = shades[i] if ordered else style.COLOURS[i % count]
+        line = "-" if ordered or i < count else "-."
+        band(panel, curves[curves.index > 0], label=name, color=colour, linestyle=line)
 
 
-def finish(panel: Axes, title: str, share: bool = True, legend: str = "best") -> None:
-    panel.set(title=title, xlabel="step")
+def finish(panel: Axes, title: str, ylabel: str, share: bool = True) -> None:
+    panel.set(title=title, xlabel="step", ylabel=ylabel)
     if share:
         panel.set_ylim(-0.03, 1.03)
     if panel.get_legend_handles_labels()[0]:
         style.log_axis(panel, "x")
-        panel.legend(loc=legend)
+        panel.legend()
+
+
+def legend_below(panel: Axes, columns: int) -> None:
+    """For curves that leave no corner free."""
+    if panel.get_legend():
+        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns)
 
 
 def steps(estimate: Estimate) -> str:

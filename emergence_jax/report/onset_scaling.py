@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from emergence_jax.errors import UsageError
 from emergence_jax.report import crossings, style
-from emergence_jax.report.page import Report, cell, label
+from emergence_jax.report.page import Report, cell, label, short_axes
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.finite_size import Collapse, collapse
@@ -67,7 +67,7 @@ def build(run: Run) -> Report:
         for setting in settings
         for source, rows in setting.onsets.items()
     ]
-    report.table("Onsets in steps, as geometric means:", _short(steps), printed=False)
+    report.table("Onsets in steps, as geometric means:", short_axes(steps), printed=False)
     report.say(_verdict([fit for fit in report.fits if fit["name"] == "model"]))
 
     shown = settings[:: -(-len(settings) // _MOST_PANELS)]
@@ -125,7 +125,7 @@ def _setting(
 def _fits(report: Report, setting: _Setting) -> tuple[Labels, Labels]:
     """Records one setting's fits, and gives its rows of the exponents and of the local slopes."""
     axes, model = setting.axes, setting.onsets["model"]
-    row = dict(_short([axes]).iloc[0]) if axes else {}
+    row = dict(short_axes([axes]).iloc[0]) if axes else {}
     slopes = row | {f"{a:g} to {b:g}": crossings.slope(fit) for a, b, fit in _local(model)}
     for source, rows in setting.onsets.items():
         found, bounds = crossings.fit(rows, ["M"]), int(rows["censored"].notna().sum())
@@ -154,13 +154,6 @@ def _fits(report: Report, setting: _Setting) -> tuple[Labels, Labels]:
 def _local(rows: pd.DataFrame) -> list[tuple[float, float, crossings.CensoredFit | None]]:
     pairs = itertools.pairwise(sorted(set(rows["M"])))
     return [(a, b, crossings.fit(rows[rows["M"].isin([a, b])], ["M"])) for a, b in pairs]
-
-
-def _short(rows: list[Labels]) -> pd.DataFrame:
-    """Axes go by their last name."""
-    return pd.DataFrame(rows, dtype=object).rename(
-        columns=lambda name: name if " " in name else name.rpartition(".")[2]
-    )
 
 
 def _verdict(fits: list[Labels]) -> str:
@@ -202,15 +195,16 @@ def _onsets(settings: list[_Setting]) -> Figure:
     figure, panels = _panels(settings)
     for panel, setting in zip(panels, settings, strict=True):
         span = np.array([min(setting.curves), max(setting.curves)])
-        for (source, rows), colour in zip(setting.onsets.items(), style.COLOURS, strict=False):
-            crossings.scatter(panel, rows["M"], rows, color=colour, label=_NAMES[source])
+        for i, (source, rows) in enumerate(setting.onsets.items()):
+            look = style.nth(i)
+            crossings.scatter(panel, rows["M"], rows, label=_NAMES[source], **look)
             if found := crossings.fit(rows, ["M"]):
                 line = found.prefactor * span ** found.laws[0].exponent
-                panel.plot(span, line, color=colour, lw=1)
+                panel.plot(span, line, color=look["color"], lw=1)
                 if source == "model":
                     predicted = line[0] * (span / span[0]) ** PREDICTED
                     panel.plot(span, predicted, "--", color=style.GREY, label=f"slope {PREDICTED}")
-        panel.set(xlabel="properties of a class, M", ylabel="step")
+        panel.set(xlabel="properties of a class, M", ylabel="onset, in steps")
         style.log_axis(panel, "x", list(setting.curves))
         style.log_axis(panel, "y")
     return _legend(figure)
@@ -219,14 +213,15 @@ def _onsets(settings: list[_Setting]) -> Figure:
 def _slopes(settings: list[_Setting]) -> Figure:
     figure, panels = _panels(settings, sharey=True)
     for panel, setting in zip(panels, settings, strict=True):
-        for (source, rows), colour in zip(setting.onsets.items(), style.COLOURS, strict=False):
+        for i, (source, rows) in enumerate(setting.onsets.items()):
+            look = style.nth(i)
             laws = {(a * b) ** 0.5: fit.laws[0] for a, b, fit in _local(rows) if fit}
             value, low, high = (
                 np.array([getattr(law, name) for law in laws.values()], float)
                 for name in ("exponent", "ci_low", "ci_high")
             )
-            panel.plot(list(laws), value, "o-", color=colour, label=_NAMES[source])
-            panel.fill_between(list(laws), low, high, color=colour, alpha=0.12, lw=0)
+            panel.plot(list(laws), value, label=_NAMES[source], **look)
+            panel.fill_between(list(laws), low, high, color=look["color"], alpha=0.12, lw=0)
         panel.axhline(PREDICTED, ls="--", color=style.GREY, label=f"slope {PREDICTED}")
         panel.set(xlabel="properties of a class, M", ylabel="local slope")
         panel.set_xlim(min(setting.curves) / 1.1, max(setting.curves) * 1.1)

@@ -1,7 +1,7 @@
 """A study's report as data: its fits and findings, and the parts of its page in order."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +61,23 @@ def label(axes: Mapping[str, Any]) -> str:
     return ", ".join(
         str(value) if path == "case" else f"{path.rpartition('.')[2]} = {cell(value)}"
         for path, value in axes.items()
+    )
+
+
+def aside(axes: Mapping[str, Any]) -> str:
+    """The label in brackets, to stand within a sentence. Nothing without axes."""
+    return f" ({label(axes)})" if axes else ""
+
+
+def numbered(figure: str, axes: Mapping[str, Any], number: int) -> str:
+    """A figure's name at one of several points of the axes."""
+    return f"{figure}_{number}" if axes else figure
+
+
+def short_axes(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """A table in which axes go by their last name."""
+    return pd.DataFrame(rows, dtype=object).rename(
+        columns=lambda name: name if " " in name else name.rpartition(".")[2]
     )
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from emergence_jax.report import probe_figures, style
 from emergence_jax.report.curves import BAND, band
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside, label, short_axes
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 
@@ -34,7 +34,7 @@ def build(run: Run) -> Report:
         "of thought is decoded freely, except under 'bridges fed'. 'Covered' is the share of the "
         f"same items in k-coverage at k = {run.config['k']}, without agreements by chance."
     )
-    report.table("Accuracy:", _shortened(rows))
+    report.table("Accuracy:", short_axes(rows))
     if few := sum(row["items"] < FEW_ITEMS for row in rows):
         report.say(f"{few} of these rows rest on fewer than {FEW_ITEMS} items.")
     groups = list(run.groups(scores, without=["train_share"]))
@@ -46,7 +46,7 @@ def build(run: Run) -> Report:
     largest = [(axes, _largest(own)) for axes, own in groups]
     report.figure(
         "learning_curves",
-        f"Training on the largest share. {BAND}",
+        f"Accuracy over training, at the largest share of the pool. {BAND}",
         partial(_draw_curves, run, largest),
     )
     probed = [(axes, iicg[iicg["chain"].isin(own["chain"])]) for axes, own in largest if len(iicg)]
@@ -55,7 +55,7 @@ def build(run: Run) -> Report:
     report.table(
         "IICG at the largest share, where the first bridge's inputs end. Its context alone is the "
         "control: states differ by their own token before any training.",
-        _shortened(report.findings["iicg"]),
+        short_axes(report.findings["iicg"]),
     )
     for number, (axes, own) in enumerate(probed, 1):
         grids = {
@@ -64,7 +64,7 @@ def build(run: Run) -> Report:
         }
         report.figure(
             f"iicg_{number}",
-            f"IICG by layer and position{f' ({label(axes)})' if axes else ''}, at the largest "
+            f"IICG by layer and position{aside(axes)}, at the largest "
             "share, as the mean over seeds. Layer 0 is the embedding.",
             partial(probe_figures.maps, grids, "IICG"),
         )
@@ -103,14 +103,11 @@ def _gaps(rows: pd.DataFrame) -> list[Labels]:
     ]
 
 
-def _shortened(rows: list[Labels]) -> pd.DataFrame:
-    return pd.DataFrame(rows).rename(columns=lambda path: path.rpartition(".")[2])
-
-
 def _panels(groups: Groups) -> tuple[Figure, list]:
     figure, panels = style.panels(len(groups), columns=2, size=(4, 2.7), sharey=True)
     for panel, (axes, _) in zip(panels, groups, strict=True):
-        panel.set(title=label(axes), ylabel="accuracy", ylim=(0, 1.03))
+        panel.set_title(label(axes), fontsize=8)
+        panel.set(ylabel="accuracy", ylim=(0, 1.03))
     return figure, panels
 
 

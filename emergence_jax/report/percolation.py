@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from emergence_jax.report import style
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside, numbered
 from emergence_jax.report.percolation_curves import draw_curves
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
@@ -37,29 +37,33 @@ def build(run: Run) -> Report:
         _clusters,
     )
     windows = run.table("window")
-    for number, (axes, curves) in enumerate(run.groups(run.table("curves"), without=["entities"])):
-        suffix, where = (f"_{number + 1}", f" ({label(axes)})") if axes else ("", "")
+    groups = run.groups(run.table("curves"), without=["entities"])
+    for number, (axes, curves) in enumerate(groups, 1):
+        where = aside(axes)
         smallest = curves[curves["N"] == curves["N"].min()].dropna(axis=1, how="all")
         mean = smallest.groupby("p", as_index=False).mean(numeric_only=True)
         columns = [name for name in mean if name == "p" or "cluster" in name or "share" in name]
         n, m, threshold = smallest[["N", "M", "threshold"]].iloc[0]
         report.figure(
-            f"curves{suffix}",
-            f"Figures 7c and 8 for {n:,.0f} entities and {m:,.0f} properties{where}. Dots are "
-            "simulation and lines are theory. For finite n the theory holds for small shares only.",
+            numbered("curves", axes, number),
+            f"Clusters and connected pairs against the density, for {n:,.0f} entities and "
+            f"{m:,.0f} properties{where}, as in the paper's Figures 7c and 8. Dots are "
+            "simulation and lines are theory. For finite n the theory holds for small shares only. "
+            "The mean cluster size counts as 0 once the largest cluster holds every entity.",
             partial(draw_curves, {name: mean[name].to_numpy() for name in columns}, threshold),
         )
         report.figure(
-            f"sizes{suffix}",
-            f"The transition sharpens towards the theory as the graph grows{where}.",
+            numbered("sizes", axes, number),
+            f"The transition in graphs of N entities, beside the theory of an infinite one{where}.",
             partial(_sizes, curves),
         )
         window = windows[windows["chain"].isin(curves["chain"])] if len(windows) else windows
-        _exponents(report, axes, window, suffix, where)
+        _exponents(report, axes, window, number)
     return report
 
 
-def _exponents(report: Report, axes: Labels, window: pd.DataFrame, suffix: str, where: str) -> None:
+def _exponents(report: Report, axes: Labels, window: pd.DataFrame, number: int) -> None:
+    where = aside(axes)
     if len(window):  # While the run is going, some seeds lack some sizes.
         window = window[window.groupby("seed")["N"].transform("nunique") == window["N"].nunique()]
     if window.empty or window["N"].nunique() < 3:
@@ -93,7 +97,7 @@ def _exponents(report: Report, axes: Labels, window: pd.DataFrame, suffix: str, 
         pd.DataFrame(rows),
     )
     report.figure(
-        f"collapse{suffix}",
+        numbered("collapse", axes, number),
         f"Above: the critical window at each size L = N + M{where}. Below: the same curves, scaled "
         "by the fitted threshold and exponents.",
         partial(_collapse, sizes, fits),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from emergence_jax.report import crossings, style
 from emergence_jax.report.curves import BAND, band
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside, label, numbered
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.estimate import Estimate, mean_estimate
@@ -29,7 +29,7 @@ def build(run: Run) -> Report:
     report = Report("Do models generalise where the graph of their data percolates?")
     report.findings |= {"chance": [], "thresholds": [], "laws": []}
     groups = run.groups(run.table("scores"), without=[f"task.graph.{name}" for name in _SWEPT])
-    for number, (axes, scores) in enumerate(groups):
+    for number, (axes, scores) in enumerate(groups, 1):
         scores = scores.assign(multiple=(scores["density"] / scores["threshold"]).round(9))
         main, level = scores[scores["role"] == "main"], float(scores["level"].iloc[0])
         report.say(
@@ -42,19 +42,20 @@ def build(run: Run) -> Report:
         _by_density(report, axes, scores)
         _thresholds(report, axes, main, level)
         _scaling(report, axes, main, level)
-        suffix, where = (f"_{number + 1}", f" ({label(axes)})") if axes else ("", "")
+        where = aside(axes)
         report.figure(
-            f"generalisation{suffix}",
-            f"Models over the connectivity of their own graphs{where}. {BAND}",
+            numbered("generalisation", axes, number),
+            f"The AUC of the models against the density{where}, beside that of T(n) on their own "
+            f"graphs. Dotted: the percolation threshold and the level {level:g}. {BAND}",
             partial(_generalisation, scores, level),
         )
         report.figure(
-            f"model_against_graph{suffix}",
-            f"Each model against its own graph{where}. On the diagonal they agree.",
+            numbered("model_against_graph", axes, number),
+            f"Each model's AUC against that of its own graph{where}. On the diagonal they agree.",
             partial(_against_graph, main),
         )
         report.figure(
-            f"laws{suffix}",
+            numbered("laws", axes, number),
             f"Each seed's threshold against three laws{where}. Where a law holds, the points lie "
             "along a line of slope 1, as the grey one has. Triangles are bounds.",
             partial(_laws, main, level),
@@ -210,29 +211,37 @@ def _generalisation(scores: pd.DataFrame, level: float) -> Figure:
 
 def _against_graph(main: pd.DataFrame) -> Figure:
     graphs, sizes = _graphs(main), main.groupby(["N", "M"])
-    figure, panels = style.panels(max(len(graphs), 1), columns=4, size=(2.5, 3.0), sharey=True)
+    ns, ms = sorted(set(main["N"])), sorted(set(main["M"]))
+    figure, panels = style.panels(max(len(graphs), 1), columns=4, size=(2.5, 3.2), sharey=True)
     for panel, source in zip(panels, graphs, strict=False):
-        for ((n, m), own), colour in zip(sizes, style.shades(len(sizes)), strict=True):
-            panel.plot(own[source], own["model"], "o", ms=2, color=colour, label=f"{n:g} × {m:g}")
+        for (n, m), own in sizes:
+            look = style.nth(ns.index(n)) | {"color": style.shades(len(ms))[ms.index(m)]}
+            name = f"N = {n:g}, M = {m:g}"
+            panel.plot(own[source], own["model"], ls="", ms=2.5, label=name, **look)
         panel.plot([0.5, 1], [0.5, 1], color=style.GREY, lw=1)
         panel.set_xlabel(f"AUC of {_name(source)}")
     panels[0].set_ylabel("AUC of the model")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=len(ns),
+        markerscale=2,
+    )
     return figure
 
 
 def _laws(main: pd.DataFrame, level: float) -> Figure:
     figure, panels = style.panels(len(LAWS), size=(3.2, 3.0), sharey=True)
-    sources = {"model": style.COLOURS[1], GRAPH: style.COLOURS[0]}
+    sources = {"model": style.nth(1), GRAPH: style.nth(0)}
     for panel, (name, powers) in zip(panels, LAWS.items(), strict=True):
-        for source, colour in sources.items():
+        for source, look in sources.items():
             found = _crossings(main, source, level)
-            crossings.scatter(panel, _law(found, powers), found, color=colour, label=_name(source))
+            crossings.scatter(panel, _law(found, powers), found, label=_name(source), **look)
         span = _law(main, powers).agg(["min", "max"])
         panel.plot(span, span, color=style.GREY, lw=1)
         panel.set_xlabel(name)
         style.log_axis(panel, "x")
         style.log_axis(panel, "y")
     panels[0].set_ylabel(f"density at AUC {level:g}")
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

@@ -1,6 +1,7 @@
 """Figures 4 and 5: when each ability rises, and which rise together (Definition 3.1)."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 
@@ -15,6 +16,7 @@ from emergence_jax.report.language import (
     draw_metrics,
     finish,
     groups,
+    legend_below,
     scored,
     show_generations,
     steps,
@@ -42,7 +44,7 @@ _TASKS = {
 _BY_PAIR = {
     "unscramble/valid": "Unscrambling, any valid order",
     "conditional/valid": "Conditional: valid, with both operands",
-    "likelihood": "Log-likelihood, nats a token",
+    "likelihood": "Log-likelihood",
 }
 
 Phase = tuple[list[str], float, float]  # The abilities that rise in it, its start and its end.
@@ -56,11 +58,7 @@ def build(run: Run) -> Report:
         details = {f"exact, {n} tokens": m for n, m in _by_length(group, "exact").items()}
         details |= scored(group, {"unscrambling, the verb": "unscramble/role/verb"})
         found = {n: _transition(run, group, m) for n, m in (abilities | details).items()}
-        typical = {name: mean for name in abilities if (mean := found[name].typical)}
-        phases = [
-            (names, min(typical[n].onset for n in names), max(typical[n].end for n in names))
-            for names in rising_together(typical)
-        ]
+        phases = find_phases({name: found[name] for name in abilities})
         rows = []
         for name, metric in (abilities | details).items():
             one, final = found[name], group.members[metric].median()
@@ -88,6 +86,31 @@ def build(run: Run) -> Report:
     return report
 
 
+def find_phases(found: Mapping[str, TransitionSummary]) -> list[Phase]:
+    """Abilities that rise together, unless one clearly begins after another is half-way.
+
+    Else the long tail of an early rise would take in a later one. The seeds' intervals say what is
+    clear, and one seed is taken at its word.
+    """
+
+    def later(name: str, than: str) -> bool:
+        onset, midpoint = found[name].onset, found[than].midpoint
+        return bool(np.fmin(onset.low, onset.value) > np.fmax(midpoint.high, midpoint.value))
+
+    typical = {name: mean for name, one in found.items() if (mean := one.typical)}
+    phases: list[list[str]] = []
+    for first, *others in rising_together(typical):
+        phases.append([first])
+        for name in others:
+            if any(later(name, earlier) for earlier in phases[-1]):
+                phases.append([])
+            phases[-1].append(name)
+    return [
+        (names, min(typical[n].onset for n in names), max(typical[n].end for n in names))
+        for names in phases
+    ]
+
+
 def _transition(run: Run, group: Group, metric: str) -> TransitionSummary:
     curves = run.curves(metric, group.members)
     loss = run.curves("loss", group.members).reindex(index=curves.index, columns=curves.columns)
@@ -105,15 +128,15 @@ def _by_length(group: Group, score: str) -> dict[str, str]:
 def _figures(run: Run, report: Report, group: Group, phases: list[Phase]) -> None:
     report.figure(
         group.name("phases"),
-        f"The paper's Figure 4{group.where}. Numbered bars span the phases. {BAND} "
-        + seen_graph.CAPTION,
+        f"Each ability and the loss over training, as in the paper's Figure 4{group.where}. "
+        f"Numbered bars span the phases. {BAND} {seen_graph.CAPTION}",
         partial(_draw_phases, run, group, phases),
     )
     if _by_length(group, "exact"):
         report.figure(
             group.name("lengths"),
-            f"The paper's Figure 5{group.where}: unscrambling by the sentence's tokens, with its "
-            "end mark, and by the role of each word.",
+            "Unscrambling by the sentence's length, with its end mark, and by the role of each "
+            f"word, as in the paper's Figure 5{group.where}. {BAND}",
             partial(_draw_lengths, run, group),
         )
     kinds = {kind.replace("_", "-"): kind for kind in ("seen", "unseen", "ill_typed", "shuffled")}
@@ -121,7 +144,8 @@ def _figures(run: Run, report: Report, group: Group, phases: list[Phase]) -> Non
     if parts := {stem: metrics for stem, metrics in parts.items() if metrics}:
         report.figure(
             group.name("unseen"),
-            f"Seen pairs against valid pairs that training never shows{group.where}.",
+            f"Scores on seen pairs, and on valid pairs that training never shows{group.where}. "
+            f"Ill-typed and shuffled sentences are controls. {BAND}",
             partial(_draw_unseen, run, group, parts),
         )
 
@@ -138,9 +162,8 @@ def _draw_phases(run: Run, group: Group, phases: list[Phase]) -> Figure:
             panel.axvspan(start, end, top - 0.045, top, color="black", alpha=0.12, linewidth=0)
             middle, where = np.sqrt(max(start, 1) * end), panel.get_xaxis_transform()
             panel.text(middle, top - 0.026, str(i + 1), transform=where, ha="center", va="center")
-        finish(panel, title, share=False)
-        if panel.get_legend():  # The curves leave no corner free.
-            panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
+        finish(panel, title, "nats a token" if "loss" in metrics else "share right", share=False)
+        legend_below(panel, 2)
     for panel in panels[:2]:
         panel.set(ylim=(-0.03, 1.22), yticks=np.linspace(0, 1, 6))
     return figure
@@ -150,11 +173,14 @@ def _draw_lengths(run: Run, group: Group) -> Figure:
     figure, panels = style.panels(4, columns=2, size=(4.6, 3.1))
     titles = {"exact": "Exact match", "per_token": "Per token", "valid": "Any valid order"}
     for panel, (score, title) in zip(panels, titles.items(), strict=False):
-        draw_metrics(panel, run, group, _by_length(group, score), ordered=True)
-        finish(panel, title, legend="upper left")
+        lengths = {f"{n} tokens": metric for n, metric in _by_length(group, score).items()}
+        draw_metrics(panel, run, group, lengths, ordered=True)
+        finish(panel, title, "share of tokens" if score == "per_token" else "share of sentences")
     roles = [name for name in group.members.columns if name.startswith("unscramble/role/")]
     draw_metrics(panels[3], run, group, {name.rpartition("/")[2]: name for name in roles})
-    finish(panels[3], "Per token, by role", legend="upper left")
+    finish(panels[3], "Per token, by role", "share of tokens")
+    if panels[3].get_legend():
+        panels[3].legend(loc="upper left", ncols=2)
     return figure
 
 
@@ -162,5 +188,6 @@ def _draw_unseen(run: Run, group: Group, parts: dict[str, dict[str, str]]) -> Fi
     figure, panels = style.panels(len(parts), size=(4.2, 3.1))
     for panel, (stem, metrics) in zip(panels, parts.items(), strict=True):
         draw_metrics(panel, run, group, metrics)
-        finish(panel, _BY_PAIR[stem], share=stem != "likelihood")
+        share = stem != "likelihood"
+        finish(panel, _BY_PAIR[stem], "share of sentences" if share else "nats a token", share)
     return figure

@@ -10,6 +10,12 @@ from emergence_jax.report import style
 from emergence_jax.report.curves import band
 
 SITE = ["layer", "position", "token"]
+SCORES = {
+    "iicg": "IICG",
+    "effect": "effect of the patch",
+    "p_patched": "p(donor's answer), once patched",
+    "reciprocal_rank": "reciprocal rank",
+}
 
 _MOST_PICTURES = 4
 _MOST_WRITTEN = 40  # Cells of a map that still have room for their numbers.
@@ -40,7 +46,7 @@ def maps(grids: Mapping[str, pd.Series], label: str, columns: int = 4) -> Figure
         image = panel.imshow(grid, cmap="Blues", vmin=0, vmax=1, origin="lower", aspect="auto")
         panel.set_xticks(range(grid.shape[1]), grid.columns.get_level_values("token"))
         panel.set_yticks(range(len(grid)), grid.index)
-        panel.set(title=title, ylabel="layer")
+        panel.set(title=title, xlabel="position", ylabel="layer")
         for (y, x), value in np.ndenumerate(grid) if grid.size <= _MOST_WRITTEN else ():
             text = "–" if np.isnan(value) else f"{value:z.2f}"
             panel.text(x, y, text, ha="center", va="center", color="w" if value > 0.6 else "k")
@@ -70,9 +76,9 @@ def over_training(scores: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
     """A panel for each score, and in it a line for each set of rows of one site."""
     figure, panels = style.panels(len(scores))
     for panel, (score, lines) in zip(panels, scores.items(), strict=True):
-        for name, rows in lines.items():
+        for i, (name, rows) in enumerate(lines.items()):
             curves = rows.pivot(index="step", columns="member", values=score)
-            band(panel, curves, label=name, marker="o")
-        panel.set(xlabel="step", ylabel=score.replace("_", " "))
+            band(panel, curves, label=name, **style.nth(i))
+        panel.set(xlabel="step", ylabel=SCORES[score])
         panel.legend()
     return figure

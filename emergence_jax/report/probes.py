@@ -9,7 +9,7 @@ from emergence_jax.files.atomic import write_text
 from emergence_jax.files.tables import write_csv
 from emergence_jax.report import probe_figures as figures
 from emergence_jax.report.curves import BAND
-from emergence_jax.report.page import Report, label
+from emergence_jax.report.page import Report, aside
 from emergence_jax.report.probe_figures import last_step
 from emergence_jax.report.publish import html
 from emergence_jax.store.folder import Labels
@@ -55,7 +55,7 @@ def publish_probes(run: Run, tables: Tables, axes: Sequence[str], notes: Sequenc
     if len(drawn) < len(groups):
         report.say(f"The page draws {len(drawn)} of {len(groups):,} settings. See --member.")
     for number, (labels, own) in enumerate(drawn, 1):
-        _draw(report, own, number, f" ({label(labels)})" if labels else "")
+        _draw(report, own, number, aside(labels))
     for stale in (run.path / "figures").glob("probe_*"):
         stale.unlink()
     write_text(run.path / "probes.html", html(run, report))
@@ -98,7 +98,7 @@ def _draw(report: Report, tables: Tables, number: int, where: str) -> None:
         report.figure(
             f"probe_{name}_{number}",
             f"{meaning}{where}. Means over seeds at the last step. Layer 0 is the embedding.",
-            partial(figures.maps, grids, score.replace("_", " ")),
+            partial(figures.maps, grids, figures.SCORES[score]),
         )
         best = {
             f"{which}: layer {site[0]} at {site[2]}": figures.at(rows[rows[column] == which], site)

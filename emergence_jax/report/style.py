@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 # The palette of Okabe and Ito, whose colours stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#777777"
-MARKERS = "osD^vP*X"
+MARKERS = "osDPX*^v"  # Triangles come last, since they also stand for bounds.
 
-# `report.page` draws under these, so a user's own Matplotlib settings are left alone.
+# `report.publish` draws under these, so a user's own Matplotlib settings are left alone.
 RC: Any = {
     "axes.prop_cycle": mpl.cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -47,6 +47,11 @@ def shades(count: int) -> list[Any]:
     return list(mpl.colormaps["viridis"](np.linspace(0.05, 0.85, count)))
 
 
+def nth(i: int) -> dict[str, Any]:
+    """The colour and marker of the i-th of some things that have no order."""
+    return {"color": COLOURS[i % len(COLOURS)], "marker": MARKERS[i % len(MARKERS)]}
+
+
 def log_axis(axes: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
     """Makes axis "x" or "y" logarithmic, with plain numbers as labels."""
     getattr(axes, f"set_{which}scale")("log")
@@ -54,6 +59,7 @@ def log_axis(axes: Axes, which: str, ticks: Sequence[float] | None = None) -> No
     low, high = getattr(axes, f"get_{which}lim")()
     if ticks is not None:
         axis.set_major_locator(ticker.FixedLocator(list(ticks)))
+        axis.set_minor_locator(ticker.NullLocator())
     elif high < 150 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,.10g}"))

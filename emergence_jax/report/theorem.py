@@ -1,19 +1,18 @@
 """The evidence graphs' threshold against Theorem 6.1, with and without its logarithm."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
-from emergence_jax.report.page import Report, exponent, label
+from emergence_jax.report import style
+from emergence_jax.report.page import Report, aside, exponent, numbered
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 from emergence_jax.theory.coverage.theorem import theorem_exponent, theorem_logarithm
 from emergence_jax.theory.power_law import fit_power_law
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PREDICTIONS = {"intersection": "k-intersection limit", "isolation": "last isolated fragment"}
 
@@ -27,8 +26,8 @@ def build(run: Run) -> Report:
         "prediction for finite n, which allows that some fragments are drawn in few contexts."
     )
     report.findings["thresholds"] = []
-    for number, (axes, rows) in enumerate(run.groups(run.table("thresholds"), without=["n"])):
-        where, suffix = (f" ({label(axes)})", f"_{number + 1}") if axes else ("", "")
+    for number, (axes, rows) in enumerate(run.groups(run.table("thresholds"), without=["n"]), 1):
+        where = aside(axes)
         logs = np.log(rows[["n_req", *_PREDICTIONS]].astype(float))
         means = np.exp(logs.groupby([rows["k"], rows["n"]]).mean()).reset_index()
         report.findings["thresholds"] += [axes | row for row in means.to_dict("records")]
@@ -42,13 +41,13 @@ def build(run: Run) -> Report:
         table = means[["k", "n"]].assign(N_req=means["n_req"], **ratios)
         caption = f"Geometric means over {rows['seed'].nunique()} seeds{where}:"
         report.table(caption, table[table["n"].isin([table["n"].min(), table["n"].max()])])
-        report.table("At every n:", table, printed=False)
         report.figure(
-            f"thresholds{suffix}",
+            numbered("thresholds", axes, number),
             f"N_req against n{where}, and its ratio to each prediction. Marks are geometric means "
             "over seeds; a prediction that holds has the ratio 1.",
             partial(_figure, means),
         )
+        report.table("At every n:", table, printed=False)
     return report
 
 
@@ -67,12 +66,10 @@ def _exponents(report: Report, axes: Labels, k: int, rows: pd.DataFrame) -> dict
     }
 
 
-def _figure(means: pd.DataFrame) -> "Figure":
-    from emergence_jax.report import style
-
-    figure, (sizes, *ratios) = style.panels(3)
+def _figure(means: pd.DataFrame) -> Figure:
+    figure, (sizes, *ratios) = style.panels(3, size=(3.6, 3.2))
     for i, (k, own) in enumerate(means.groupby("k")):
-        look = {"color": style.shades(means["k"].nunique())[i], "marker": style.MARKERS[i % 8]}
+        look = style.nth(i) | {"color": style.shades(means["k"].nunique())[i]}
         sizes.plot(own["n"], own["n_req"], label=f"k = {k}", **look)
         sizes.plot(own["n"], own["intersection"], ":", color=look["color"], linewidth=1)
         for panel, name in zip(ratios, _PREDICTIONS, strict=True):

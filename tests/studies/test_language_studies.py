@@ -13,6 +13,7 @@ from emergence_jax.language.graph import draw_graph
 from emergence_jax.report import density, overgeneralization, phases
 from emergence_jax.store.run import Run
 from emergence_jax.studies.seen_graph import connected_pairs
+from emergence_jax.theory.transitions import Transition, across_seeds
 from emergence_jax.training import member
 
 TINY = {
@@ -57,7 +58,9 @@ def rise(at):
 
 
 def draw_last_group(report):
-    return [part.draw() for part in report.parts if part.draw and part.name.endswith("_2")]
+    figures = [part.draw() for part in report.parts if part.draw and part.name.endswith("_2")]
+    assert all(p.get_xlabel() and p.get_ylabel() for figure in figures for p in figure.axes)
+    return figures
 
 
 def test_a_grid_of_seeds_and_densities_is_traced_once(sweep):
@@ -99,6 +102,22 @@ def test_phases_groups_what_rises_together_and_says_none_of_a_smooth_curve(sweep
 
 
 @pytest.mark.parametrize(
+    ("scales", "expected"),
+    [
+        ((0.95, 1, 1.05), [["grammar"], ["types"]]),
+        ((1,), [["grammar"], ["types"]]),
+        ((0.5, 1, 2), [["grammar", "types"]]),
+    ],
+)
+def test_a_long_tail_joins_two_phases_only_if_the_seeds_cannot_part_them(scales, expected):
+    found = {
+        name: across_seeds([Transition(*(scale * np.array(steps)), 0, 1) for scale in scales])
+        for name, steps in {"grammar": (150, 200, 700), "types": (400, 580, 870)}.items()
+    }
+    assert [names for names, _, _ in phases.find_phases(found)] == expected
+
+
+@pytest.mark.parametrize(
     ("midpoints", "in_order"), [((100, 300, 1e6), 2), ((300, 100, 900), 0), ((100, 1e6, 1e6), 0)]
 )
 def test_overgeneralization_judges_the_order_of_distances(sweep, midpoints, in_order):
@@ -113,6 +132,11 @@ def test_overgeneralization_judges_the_order_of_distances(sweep, midpoints, in_o
     assert nearest["step"].value == pytest.approx(midpoints[0], rel=0.02)
     assert nearest["connected"] > 0 == farthest["connected"]
     assert len(draw_last_group(report)) == 1
+
+
+def test_one_distance_alone_is_in_no_order(sweep):
+    run = with_curves(sweep[0], {f"distance/{s}/0": rise(100) for s in ("both", "operands")})
+    assert [row["in_order"] for row in overgeneralization.build(run).findings["order"]] == [0, 0]
 
 
 @pytest.mark.parametrize("module", [phases, overgeneralization, density])
