@@ -23,7 +23,7 @@ def get_config(size: str) -> ConfigDict:
         "checkpoint_every": 2000,
         "stop": {"metric": "id_accuracy", "target": 0.95},
     }
-    config.search = {"start_k": 3}
+    config.search = {"start_k": 3, "start_factor": 0.9}  # Where the search begins.
 
     if size == "smoke":
         config.seeds = [0, 1]

@@ -14,15 +14,15 @@ def get_config(size: str) -> ConfigDict:
         "3-hop with thought": {"structure": "3-hop", "chain_of_thought": "bridges"},
     }
     config.cases = {name: {"task": task} for name, task in structures.items()}
-    # A chain of thought needs far less data than coverage of the whole input does.
-    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.5}
+    # A good first guess spares probes. A chain of thought needs far less than coverage does.
+    config.cases["parallel 2-hop"].search = {"start_k": 2, "start_factor": 1.5}
+    config.cases["3-hop"].search = {"start_k": 2, "start_factor": 1.9}
+    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.9}
 
     if size == "plain":
         config.task.n = [7, 9, 12]
         config.train.update(steps=3000, batch_size=128)
-        config.search.start_k = 2
         config.cases["2-hop"].task.n = [12, 15, 19]
-        config.cases["2-hop"].search = {"start_k": 3}
     if size == "smoke":
         del config.cases["parallel 2-hop"], config.cases["3-hop"]
         config.cases["3-hop with thought"].task.n = [4, 5]

@@ -14,11 +14,9 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
+from emergence_jax.models.columns import Column
 from emergence_jax.models.network import Architecture
 from emergence_jax.settings import setting
-
-# Rows up to this length are computed position by position, without a loop.
-SHORT_ROW = 4
 
 _LEAST_DELTA, _MOST_DELTA = 1e-3, 1e-1
 
@@ -104,8 +102,6 @@ class MambaBlock(nn.Module):
         self, x: Float[Array, "B T D"], segments: Int[Array, "B T"] | None, last: int, train: bool
     ) -> Float[Array, "B S D"]:
         rows, total, _ = x.shape
-        if total <= SHORT_ROW and segments is None:
-            return self._by_position(x, last, train)
         x, taps = x.swapaxes(0, 1), len(self.taps)
         owner = jnp.zeros((total, rows), jnp.int32) if segments is None else segments.T
 
@@ -133,17 +129,13 @@ class MambaBlock(nn.Module):
         state, y = advance(cache[1], self.a, u, self._select(u))
         return self._write(x, h, u, y, train=False), (latest[:-1], state)
 
-    def _by_position(
-        self, x: Float[Array, "B T D"], last: int, train: bool
-    ) -> Float[Array, "B S D"]:
+    def by_position(self, columns: list[Column], last: int, train: bool) -> list[Column]:
         """The recurrence written out, so that no state is held and unscored positions read none.
 
         y_t = Σ_s Δ_s u_s Σ_n C_tn B_sn exp(A_n (Δ_s+1 + … + Δ_t)), over s ≤ t.
         """
-        total = x.shape[1]
-        columns = jnp.split(x.reshape(len(x), -1), total, axis=1)
-        h = [self.norm(column) for column in columns]
-        inputs = [self.up(column) for column in h]
+        total, normed = len(columns), [column.map(self.norm) for column in columns]
+        inputs = [column.map(self.up).by_row() for column in normed]
         u = [self._convolve(inputs[t::-1]) for t in range(total)]
         at = [self._select(column) for column in u]
         written = []
@@ -153,8 +145,9 @@ class MambaBlock(nn.Module):
             for s in reversed(range(t)):
                 elapsed += at[s + 1].delta
                 y += _decayed(at[t].c * at[s].b, self.a, elapsed) * at[s].delta * u[s]
-            written.append(self._write(columns[t], h[t], u[t], y, train))
-        return jnp.concatenate(written, axis=1).reshape(len(x), last, -1)
+            x, h = columns[t].by_row(), normed[t].by_row()
+            written.append(Column(self._write(x, h, u[t], y, train)))
+        return written
 
     def _convolve(self, by_lag: list[Float[Array, "*M E"]]) -> Float[Array, "*M E"]:
         terms = (tap * inputs for tap, inputs in zip(self.taps, by_lag, strict=False))

@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
+from emergence_jax.models.columns import SHORT_ROW, Column, rows_of
 from emergence_jax.settings import Settings, setting
-
-# Up to this many rows, a product with one-hot rows beats a gather, whose gradient is a scatter.
-_ONE_HOT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class Architecture(Settings, ABC):
         `block(x[B, T, D], segments[B, T] | None, last, train)` gives the stream at the `last`
         positions. To decode, `block.start(rows, total)` gives an empty cache, and
         `block.step(x[B, D], position, cache)` the stream at one position and the next cache.
+        A block may also have `by_position(columns, last, train)`, a faster call for short rows.
         """
 
     def norm(self, name: str) -> nn.Module:
@@ -81,8 +79,7 @@ class Network(nn.Module):
         segments: Int[Array, "B T"] | None = None,
     ) -> Float[Array, "B S V"]:
         """The logits of the next token at the `last` positions, or at all."""
-        x = self._embed(tokens, positions)
-        return self.unembed(self._stack(x, segments, last, train=False))
+        return self.unembed(self._read(tokens, last, positions, segments, train=False))
 
     def features(
         self,
@@ -92,8 +89,7 @@ class Network(nn.Module):
         segments: Int[Array, "B T"] | None,
     ) -> tuple[Float[Array, "B S D"], Float[Array, "V D"]]:
         """The two factors of the logits in training, so that the loss need not hold them all."""
-        x = self.dropout(self._embed(tokens, positions), deterministic=False)
-        x = self.final_norm(self._stack(x, segments, last, train=True))
+        x = self.final_norm(self._read(tokens, last, positions, segments, train=True))
         return x.astype(self.dtype), self.unembedding.astype(self.dtype)
 
     def unembed(self, x: Float[Array, "*N D"]) -> Float[Array, "*N V"]:
@@ -110,49 +106,79 @@ class Network(nn.Module):
 
     def finish(self, x: Float[Array, "B T D"], layer: int) -> Float[Array, "B T V"]:
         """The logits that follow from `x` in the place of `residuals(tokens)[layer]`."""
-        return self.unembed(self._stack(x, None, None, train=False, first=layer))
+        return self.unembed(self._stack(x, None, x.shape[1], train=False, first=layer))
 
     def start(self, rows: int, total: int) -> list[Any]:
         return [block.start(rows, total) for block in self.blocks]
 
     def step(
         self, token: Int[Array, " B"], position: Int[Array, ""], caches: list[Any]
-    ) -> tuple[Float[Array, "B V"], list[Any]]:
-        """Feeds one token to every row. Gives the logits of the next, and the next caches."""
+    ) -> tuple[Float[Array, "B D"], list[Any]]:
+        """Feeds one token to every row. Gives the stream to `unembed`, and the next caches."""
         x, caches = self._embed(token, position), list(caches)
         for i, block in enumerate(self.blocks):
             x, caches[i] = block.step(x, position, caches[i])
-        return self.unembed(x), caches
+        return x, caches
 
     def _embed(
         self, tokens: Int[Array, "*N"], positions: Int[Array, "*M"] | None
     ) -> Float[Array, "*N D"]:
-        x = self._rows(self.embedding, tokens)
+        x = rows_of(self.embedding, tokens)
         if not self.architecture.learned_positions:
             return x
         if positions is None:
             return x + self.position[: tokens.shape[-1]]
-        return x + self._rows(self.position, positions)
+        return x + rows_of(self.position, positions)
 
-    def _rows(self, table: Float[Array, "V D"], index: Int[Array, "*N"]) -> Float[Array, "*N D"]:
-        if len(table) > _ONE_HOT_ROWS:
-            return jnp.asarray(table)[index]
-        one_hot = jax.nn.one_hot(index, len(table), dtype=self.dtype)
-        return jnp.matmul(one_hot, table.astype(self.dtype), preferred_element_type=jnp.float32)
+    def _read(
+        self,
+        tokens: Int[Array, "B T"],
+        last: int | None,
+        positions: Int[Array, "B T"] | None,
+        segments: Int[Array, "B T"] | None,
+        train: bool,
+    ) -> Float[Array, "B S D"]:
+        """The stream after the top block."""
+        rows, total = tokens.shape
+        last = last or total
+        short = total <= SHORT_ROW and positions is None and segments is None
+        if not (short and hasattr(self.blocks[0], "by_position")):
+            x = self.dropout(self._embed(tokens, positions), deterministic=not train)
+            return self._stack(x, segments, last, train)
+        columns = [self._column(tokens[:, t], t, train) for t in range(total)]
+        for block, scored in self._scored(total, last):
+
+            def through(block: nn.Module, x: list[Column], scored: int = scored) -> list[Column]:
+                return block.by_position(x, scored, train)
+
+            columns = (nn.remat(through) if self.remat else through)(block, columns)
+        return jnp.concatenate([c.by_row() for c in columns], axis=1).reshape(rows, last, -1)
+
+    def _column(self, tokens: Int[Array, " B"], position: int, train: bool) -> Column:
+        a = self.architecture
+        column = Column(self.embedding, tokens)
+        if (train and a.dropout) or self.vocab_size >= len(tokens):
+            column = Column(column.by_row())
+        if a.learned_positions:
+            column = column.map(lambda x: x + self.position[position])
+        return column.map(lambda x: self.dropout(x, deterministic=not train))
 
     def _stack(
         self,
         x: Float[Array, "B T D"],
         segments: Int[Array, "B T"] | None,
-        last: int | None,
+        last: int,
         train: bool,
         first: int = 0,
     ) -> Float[Array, "B S D"]:
-        def through(block: nn.Module, x: Float[Array, "B T D"]) -> Float[Array, "B S D"]:
-            # No later block reads the top block, so it skips the positions that are not scored.
-            on_top = block.name == self.blocks[-1].name
-            return block(x, segments, last if on_top and last else x.shape[1], train)
+        for block, scored in self._scored(x.shape[1], last)[first:]:
 
-        for block in self.blocks[first:]:
+            def through(block: nn.Module, x: Array, scored: int = scored) -> Array:
+                return block(x, segments, scored, train)
+
             x = (nn.remat(through) if self.remat else through)(block, x)
         return x
+
+    def _scored(self, total: int, last: int) -> list[tuple[nn.Module, int]]:
+        """Each block, and how many positions it writes. Nothing reads the top one's others."""
+        return [(block, total) for block in self.blocks[:-1]] + [(self.blocks[-1], last)]

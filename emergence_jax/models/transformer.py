@@ -12,11 +12,9 @@ from jaxtyping import Float, Int
 
 from emergence_jax.errors import UsageError
 from emergence_jax.models.attention import attend, attend_to_cache, attend_to_few
+from emergence_jax.models.columns import Column
 from emergence_jax.models.network import Architecture
 from emergence_jax.settings import setting
-
-# Rows up to this length are computed position by position. The program grows with its square.
-SHORT_ROW = 4
 
 Cache = tuple[Float[Array, "B H T d"], Float[Array, "B H T d"]]
 
@@ -59,8 +57,6 @@ class TransformerBlock(nn.Module):
     def __call__(
         self, x: Float[Array, "B T D"], segments: Int[Array, "B T"] | None, last: int, train: bool
     ) -> Float[Array, "B S D"]:
-        if x.shape[1] <= SHORT_ROW and segments is None:
-            return self._by_position(x, last, train)
         # Dense layers get one row a token. With two leading axes their gradients would transpose.
         rows, _, width = x.shape
         h = self.attention_norm(x.reshape(-1, width))
@@ -87,20 +83,24 @@ class TransformerBlock(nn.Module):
         mixed = attend_to_cache(q, keys, values, position).reshape(x.shape)
         return self._write(x, mixed, train=False), (keys, values)
 
-    def _by_position(
-        self, x: Float[Array, "B T D"], last: int, train: bool
-    ) -> Float[Array, "B S D"]:
-        total = x.shape[1]
-        columns = jnp.split(x.reshape(len(x), -1), total, axis=1)
-        h = [self.attention_norm(column) for column in columns]
-        k, v = [self.key(column) for column in h], [self.value(column) for column in h]
-        dropout = partial(self.dropout, deterministic=not train)
-        written = []
-        for t in range(total - last, total):
-            q, seen = self.query(h[t]), slice(t + 1)
-            mixed = attend_to_few(q, k[seen], v[seen], self.settings.heads, dropout)
-            written.append(self._write(columns[t], mixed, train))
-        return jnp.concatenate(written, axis=1).reshape(len(x), last, -1)
+    def by_position(self, columns: list[Column], last: int, train: bool) -> list[Column]:
+        h = [column.map(self.attention_norm) for column in columns]
+        keys = [column.map(self.key).by_row() for column in h]
+        values = [column.map(self.value) for column in h]
+        v = [column.by_row() for column in values]
+        mix = partial(
+            attend_to_few,
+            heads=self.settings.heads,
+            dropout=partial(self.dropout, deterministic=not train),
+        )
+
+        def write(t: int) -> Column:
+            if t == 0 and columns[0].tokens is not None:  # It attends to itself alone.
+                return columns[0].map(lambda x: self._write(x, values[0].states, train))
+            mixed = mix(h[t].map(self.query).by_row(), keys[: t + 1], v[: t + 1])
+            return Column(self._write(columns[t].by_row(), mixed, train))
+
+        return [write(t) for t in range(len(columns) - last, len(columns))]
 
     def _write(
         self, x: Float[Array, "*N D"], mixed: Float[Array, "*N D"], train: bool

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from emergence_jax.composition.task import CompositionTask
-from emergence_jax.models.mamba import SHORT_ROW, Mamba
+from emergence_jax.models.columns import SHORT_ROW
+from emergence_jax.models.mamba import Mamba
 from emergence_jax.models.network import Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.training import member as pure
@@ -74,7 +75,8 @@ def test_decoding_step_by_step_equals_the_full_pass(params):
         model = Predictor(NETWORK, params)
 
         def feed(cache, at):
-            return model.apply("step", *at, cache)[::-1]
+            x, cache = model.apply("step", *at, cache)
+            return cache, model.apply("unembed", x)
 
         start = model.apply("start", *TOKENS.shape)
         return jax.lax.scan(feed, start, (TOKENS.T, jnp.arange(9)))[1].swapaxes(0, 1), model(TOKENS)

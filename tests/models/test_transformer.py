@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import special
 
+from emergence_jax.models import long_rows
+from emergence_jax.models.columns import SHORT_ROW
 from emergence_jax.models.network import Network
 from emergence_jax.models.predictor import Predictor
-from emergence_jax.models.transformer import SHORT_ROW, Transformer
+from emergence_jax.models.transformer import Transformer
 
 pytestmark = pytest.mark.device
 
@@ -20,9 +22,9 @@ def exact_products():
         yield
 
 
-def random_model(settings, vocab=11):
+def random_model(settings, vocab=11, length=8):
     """Every weight is large and random, so that no bias or gain can be dropped unnoticed."""
-    network, rng = Network(settings, vocab, 8), np.random.default_rng(0)
+    network, rng = Network(settings, vocab, length), np.random.default_rng(0)
     shapes = jax.eval_shape(network.init, jax.random.key(0), jnp.zeros((1, 1), int))["params"]
     return Predictor(
         network, jax.tree.map(lambda s: rng.normal(0, 0.5, s.shape).astype("f4"), shapes)
@@ -62,7 +64,13 @@ def numpy_logits(settings, params, tokens):
 
 @pytest.mark.parametrize(
     ("settings", "vocab", "length", "last"),
-    [(GPT2, 11, 3, 1), (NANO, 11, SHORT_ROW, 2), (GPT2, 300, 7, 2), (NANO, 11, 7, None)],
+    [
+        (GPT2, 11, 3, 1),
+        (NANO, 11, SHORT_ROW, 2),
+        (GPT2, 4, 3, None),  # Fewer tokens than rows, so one state for each token.
+        (GPT2, 300, 7, 2),
+        (NANO, 11, 7, None),
+    ],
 )
 def test_equals_an_independent_numpy_pass(settings, vocab, length, last):
     model = random_model(settings, vocab)
@@ -70,6 +78,31 @@ def test_equals_an_independent_numpy_pass(settings, vocab, length, last):
     expected = np.stack([numpy_logits(settings, model.params, row) for row in tokens])
     logits = jax.jit(lambda t: model(t, last=last))(tokens)
     np.testing.assert_allclose(logits, expected[:, -(last or length) :], atol=2e-4)
+
+
+def test_states_by_token_have_the_gradients_of_states_by_row():
+    model, rng = random_model(GPT2, vocab=5), np.random.default_rng(4)
+    tokens, cotangent = rng.integers(5, size=(16, 3)), rng.normal(size=(16, 5))
+
+    def short(params):
+        return (Predictor(model.network, params)(tokens, last=1)[:, 0] * cotangent).sum()
+
+    def plain(params):
+        x = params["embedding"][tokens] + params["position"][:3]
+        return (Predictor(model.network, params).apply("finish", x, 0)[:, -1] * cotangent).sum()
+
+    gradients = (jax.jit(jax.grad(f))(model.params) for f in (short, plain))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), *gradients)
+
+
+@pytest.mark.parametrize("vocab", [40, 256, 257, 303])
+def test_folded_rows_reduce_as_plain_ones(vocab):
+    x = np.random.default_rng(vocab).random((vocab, vocab), "f4") - 3 + np.eye(vocab, dtype="f4")
+    reductions = long_rows.argmax, long_rows.greatest, long_rows.total
+    places, greatest, total = jax.jit(lambda x: [reduce(x) for reduce in reductions])(x)
+    np.testing.assert_array_equal(places, x.argmax(1))
+    np.testing.assert_array_equal(greatest[:, 0], x.max(1))
+    np.testing.assert_allclose(total[:, 0], x.sum(1), rtol=1e-5)
 
 
 @pytest.mark.parametrize("length", [3, 7])
@@ -103,6 +136,19 @@ def test_cached_decoding_equals_uncached():
             ended = end in tokens[length:]
             tokens.append(end if ended else numpy_logits(NANO, model.params, tokens)[-1].argmax())
         assert list(row) == tokens
+
+
+def test_a_long_cache_gives_the_full_pass_at_every_position():
+    model = random_model(NANO, length=30)
+    tokens = np.random.default_rng(5).integers(11, size=(2, 30))
+
+    def feed(cache, at):
+        x, cache = model.apply("step", *at, cache)
+        return cache, model.apply("unembed", x)
+
+    _, logits = jax.lax.scan(feed, model.apply("start", 2, 30), (tokens.T, jnp.arange(30)))
+    expected = [numpy_logits(NANO, model.params, row) for row in tokens]
+    np.testing.assert_allclose(logits.swapaxes(0, 1), expected, atol=2e-4)
 
 
 def test_dropout_acts_in_training_only():
