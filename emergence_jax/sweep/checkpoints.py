@@ -57,9 +57,12 @@ def prune(unit: UnitFolder, record: CohortRecord) -> None:
 
 def weights_in(unit: UnitFolder, record: CohortRecord, member: str, step: int | None) -> Any:
     row = record.members.index(member)
-    saves = [save for save in record.saves if step in (None, save.steps[row])]
+    begun = [save for save in record.saves if save.statuses[row] != "waiting"]
+    if not begun:
+        raise UsageError(f"Member {member} is still waiting for its turn, and has no weights yet.")
+    saves = [save for save in begun if step in (None, save.steps[row])]
     if not saves:
-        steps = ", ".join(map(str, sorted({save.steps[row] for save in record.saves})))
+        steps = ", ".join(map(str, sorted({save.steps[row] for save in begun})))
         raise UsageError(
             f"Member {member} has no weights saved at step {step}, only at {steps}. "
             "train.keep_steps says which steps a run keeps."
