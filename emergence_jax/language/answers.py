@@ -23,6 +23,9 @@ from emergence_jax.language.vocabulary import (
 )
 from emergence_jax.language.world import World
 from emergence_jax.models.predictor import Predictor
+from emergence_jax.training.loss import in_parts
+
+_GROUP, _MOST_GROUPS = 48, 16  # Sentences that are decoded together, and such groups in turn.
 
 
 class LengthBin(NamedTuple):
@@ -102,17 +105,26 @@ def unscramble(
     key: PRNGKeyArray,
     temperature: float,
 ) -> Int[Array, "bins B L"]:
-    """Decodes one bin at a time, so that short sentences do not wait for long ones."""
-    room = scrambled.shape[-1]
+    """Each answer, cut off one token after its end was due. No score reads further.
+
+    Sentences of like length are decoded together, so that short ones do not wait for long ones.
+    """
+    room, count = scrambled.shape[-1], lengths.size
     place = jnp.arange(2 * room + 1)
 
-    def one_bin(inputs: tuple[Array, Array, Array]) -> Int[Array, "B L"]:
-        words, count, key = inputs
+    def one_group(inputs: tuple[Array, Array, Array]) -> Int[Array, "G L"]:
+        words, size, key = inputs
         prompts = jnp.pad(words, ((0, 0), (1, room))).at[:, 0].set(UNSCRAMBLE)
-        prompts = jnp.where(place == count[:, None] + 1, SEP, prompts)
-        return _continuations(model, prompts, count + 2, key, temperature, room)
+        prompts = jnp.where(place == size[:, None] + 1, SEP, prompts)
+        return _continuations(model, prompts, size + 2, key, temperature, room, size + 1)
 
-    return jax.lax.map(one_bin, (scrambled, lengths, jax.random.split(key, len(lengths))))
+    groups, order = min(-(-count // _GROUP), _MOST_GROUPS), jnp.argsort(-lengths.ravel())
+    rows = (
+        in_parts(jnp.take(x, order, 0), groups)
+        for x in (scrambled.reshape(-1, room), lengths.ravel())
+    )
+    written = jax.lax.map(one_group, (*rows, jax.random.split(key, groups)))
+    return written.reshape(-1, room)[jnp.argsort(order)].reshape(scrambled.shape)
 
 
 def write(
@@ -139,6 +151,9 @@ def _continuations(
     key: PRNGKeyArray,
     temperature: float,
     room: int,
+    at_most: Int[Array, " B"] | None = None,
 ) -> Int[Array, "B room"]:
-    tokens = model.generate(prompts, lengths, key, temperature=temperature, end=END)
+    tokens = model.generate(
+        prompts, lengths, key, temperature=temperature, end=END, at_most=at_most
+    )
     return jnp.take_along_axis(tokens, lengths[:, None] + jnp.arange(room), 1, mode="clip")

@@ -2,18 +2,16 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int, UInt8, UInt32
+from jaxtyping import Bool, Int, UInt8
 
-from emergence_jax.language.grammar import START, Grammar
+from emergence_jax.language.grammar import Grammar
 from emergence_jax.language.graph import TypeGraph
+from emergence_jax.language.parser import parse
 from emergence_jax.language.sampler import latest
 from emergence_jax.language.vocabulary import END, FIRST_ENTITY, Role, Vocabulary
-
-Chart = UInt32[Array, "length start symbols words"]  # One bit a sentence, 32 to a word.
 
 
 class Types(NamedTuple):
@@ -78,7 +76,7 @@ def check(
     entity, verb, descriptor = (
         can_play[..., r] for r in (Role.SUBJECT, Role.VERB, Role.DESCRIPTOR)
     )
-    grammatical, parsed_as_subject = _parse(grammar, can_play[:, :-1], lengths)
+    grammatical, parsed_as_subject = parse(grammar, can_play[:, :-1], lengths)
     parsed_as_subject = jnp.pad(parsed_as_subject, ((0, 0), (0, 1)))
     verb_before = latest(verb)
     subject = entity & jnp.where(grammatical[:, None], parsed_as_subject, verb_before < 0)
@@ -107,75 +105,3 @@ def check(
         relative=tally(related, jnp.where(verb, suits_subject, suits_verb)),
         unseen=(described & suits_subject & (seen == 0)).sum(1),
     )
-
-
-def _parse(
-    grammar: Grammar, can_play: Bool[Array, "B L roles"], lengths: Int[Array, " B"]
-) -> tuple[Bool[Array, " B"], Bool[Array, "B L"]]:
-    """The CYK algorithm, on 32 sentences a machine word.
-
-    Returns whether each is a sentence, and which of its words some parse makes a subject.
-    """
-    count, longest, _ = can_play.shape
-    leaves, branches = grammar.leaves > 0, grammar.branches > 0
-    left, right = grammar.pairs.T
-    symbols = np.arange(len(leaves))[:, None]
-    k, start = np.arange(1, longest + 1)[:, None], np.arange(longest)
-
-    def spans(chart: Chart, length: Array | np.ndarray, first: Array | np.ndarray) -> Array:
-        # Length 0 holds nothing, so it stands for every span outside the chart.
-        exists = (length > 0) & (first >= 0) & (first + length <= longest)
-        return chart[jnp.where(exists, length, 0), jnp.where(exists, first, 0)]
-
-    def grow(n: Array, inside: Chart) -> Chart:
-        halves = inside[1:, :, left] & spans(inside, n - k, start + k)[:, :, right]
-        return inside.at[n].set(_any_of(branches, _either(halves, 0)))
-
-    words = _any_of(leaves, _to_bits(can_play))
-    inside = jnp.zeros((longest + 1, *words.shape), jnp.uint32).at[1].set(words)
-    inside = jax.lax.fori_loop(2, longest + 1, grow, inside)
-    ends = _to_bits(lengths[:, None] == np.arange(longest + 1))
-    grammatical = _from_bits(_either(inside[:, 0, START] & ends, 0), count)
-    if not (grammar.uses(Role.OBJECT) and grammar.uses(Role.SUBJECT)):
-        return grammatical, can_play[..., Role.SUBJECT] & grammar.uses(Role.SUBJECT)
-
-    def shrink(i: Array, outside: Chart) -> Chart:
-        """Marks the symbols whose span of n words the rest of a sentence could be built around."""
-        n = longest - i
-        as_left = _any_of(branches.T, spans(outside, n + k, start))
-        as_left &= spans(inside, k, start + n)[:, :, right]
-        as_right = _any_of(branches.T, spans(outside, n + k, start - k))
-        as_right &= spans(inside, k, start - k)[:, :, left]
-        found = _any_of(symbols == left, _either(as_left, 0))
-        return outside.at[n].set(
-            outside[n] | found | _any_of(symbols == right, _either(as_right, 0))
-        )
-
-    outside = jnp.zeros_like(inside).at[1:, 0, START].set(ends[1:])
-    outside = jax.lax.fori_loop(1, longest, shrink, outside)
-    return grammatical, _from_bits(_any_of(leaves.T, outside[1])[:, Role.SUBJECT], count)
-
-
-def _either(bits: Array, axis: int) -> Array:
-    return jax.lax.reduce(bits, np.uint32(0), jax.lax.bitwise_or, (axis % bits.ndim,))
-
-
-def _any_of(matrix: Bool[np.ndarray, "I J"], bits: UInt32[Array, "*rest J W"]) -> Array:
-    """The Boolean matrix product along J, reading only the matrix's entries that are set."""
-    width = max(matrix.sum(1).max(initial=0), 1)
-    padded = np.pad(matrix, ((0, 0), (0, 1)))
-    columns = np.argsort(~padded, axis=1, kind="stable")[:, :width]
-    mask = np.where(np.take_along_axis(padded, columns, 1), ~np.uint32(0), np.uint32(0))
-    return _either(bits.take(columns, axis=-2, mode="clip") & mask[..., None], -2)
-
-
-def _to_bits(flags: Bool[Array, "B *rest"]) -> UInt32[Array, "*rest W"]:
-    flags = jnp.moveaxis(flags, 0, -1)
-    flags = jnp.pad(flags, [(0, 0)] * (flags.ndim - 1) + [(0, -flags.shape[-1] % 32)])
-    grouped = flags.reshape(*flags.shape[:-1], -1, 32).astype(jnp.uint32)
-    return _either(grouped << np.arange(32, dtype=np.uint32), -1)
-
-
-def _from_bits(bits: UInt32[Array, "*rest W"], count: int) -> Bool[Array, "B *rest"]:
-    flags = (bits[..., None] >> np.arange(32, dtype=np.uint32)) & 1
-    return jnp.moveaxis(flags.reshape(*bits.shape[:-1], -1)[..., :count] == 1, -1, 0)

@@ -1,12 +1,15 @@
 """Causal attention in three forms that give the same numbers. H heads of width d make up D."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
+
+_CACHE_PREFIXES = (12, 24, 48, 96)
 
 Dropout = Callable[[Array], Array]
 
@@ -60,7 +63,19 @@ def attend_to_cache(
     position: Int[Array, ""],
 ) -> Float[Array, "B H d"]:
     """One position attends to a cache that is filled up to that position."""
-    scores = jnp.einsum("bhd,bhtd->bht", q, keys, preferred_element_type=jnp.float32)
-    visible = jnp.arange(keys.shape[2]) <= position
-    weights = jax.nn.softmax(jnp.where(visible, scores * q.shape[-1] ** -0.5, -jnp.inf))
-    return jnp.einsum("bht,bhtd->bhd", weights.astype(values.dtype), values)
+    total = keys.shape[2]
+
+    def within(size: int) -> Float[Array, "B H d"]:
+        k, v = keys[:, :, :size], values[:, :, :size]
+        scores = jnp.einsum("bhd,bhtd->bht", q, k, preferred_element_type=jnp.float32)
+        visible = jnp.arange(size) <= position
+        weights = jax.nn.softmax(jnp.where(visible, scores * q.shape[-1] ** -0.5, -jnp.inf))
+        return jnp.einsum("bht,bhtd->bhd", weights.astype(v.dtype), v)
+
+    def within_filled() -> Float[Array, "B H d"]:
+        """A CPU's time goes into reading the cache, so it reads little more than is filled."""
+        sizes = [size for size in _CACHE_PREFIXES if size < total] + [total]
+        shortest = (position >= np.array(sizes)).sum()
+        return jax.lax.switch(shortest, [partial(within, size) for size in sizes])
+
+    return jax.lax.platform_dependent(cpu=within_filled, default=partial(within, total))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
+from emergence_jax.models.long_rows import argmax
 from emergence_jax.models.network import Network
 
 
@@ -35,10 +36,12 @@ class Predictor:
         *,
         temperature: float = 0.0,
         end: int | None = None,
+        at_most: Int[Array, " B"] | None = None,
     ) -> Int[Array, "B T"]:
         """Keeps each row's first `lengths` tokens (one or more) and decodes the rest, with a cache.
 
-        Temperature 0 is greedy. Once a row has generated `end`, the rest of it is `end`.
+        Temperature 0 is greedy. Once a row has generated `end`, or `at_most` tokens, the rest of it
+        is `end`.
         """
         rows, total = prompts.shape
         Carry = tuple[Int[Array, ""], Int[Array, "B T"], Bool[Array, " B"], Any]
@@ -47,17 +50,22 @@ class Predictor:
             t, _, ended, _ = carry
             return (t < total) & ~ended.all()
 
+        def draw(x: Float[Array, "B D"], t: Int[Array, ""]) -> Int[Array, " B"]:
+            logits = self.apply("unembed", x)
+            if temperature > 0:
+                return jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
+            return argmax(logits)
+
         def write_token(carry: Carry) -> Carry:
             t, tokens, ended, cache = carry
-            logits, cache = self.apply("step", tokens[:, t - 1], t - 1, cache)
-            if temperature > 0:
-                drawn = jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
-            else:
-                drawn = logits.argmax(-1)
+            x, cache = self.apply("step", tokens[:, t - 1], t - 1, cache)
             writes = (t >= lengths) & ~ended
+            drawn = jax.lax.cond(writes.any(), lambda: draw(x, t), lambda: tokens[:, t])
             tokens = tokens.at[:, t].set(jnp.where(writes, drawn, tokens[:, t]))
             if end is not None:
                 ended |= writes & (drawn == end)
+            if at_most is not None:
+                ended |= t + 1 >= lengths + at_most
             return t + 1, tokens, ended, cache
 
         given = jnp.arange(total) < lengths[:, None]

@@ -57,6 +57,7 @@ class Program:
         self.template, self.mesh = template, mesh
         self.by_member = NamedSharding(mesh, P("members"))
         self.everywhere = NamedSharding(mesh, P())
+        self.on_cpu = devices.on_cpu()
         self._splits_members = mesh.shape["batch"] > 1
         self._compiled: dict[Hashable, Any] = {}
 
@@ -71,7 +72,7 @@ class Program:
 
         def updates(member: Member, state: State, data: Data, number: Array) -> tuple[State, Array]:
             def update(state: State, number: Array) -> tuple[State, Array]:
-                return pure.step(member, state, data, number, mesh)
+                return pure.step(member, state, data, number, mesh, self.on_cpu)
 
             state, losses = jax.lax.scan(update, state, number + jnp.arange(stride))
             return state, losses.mean()

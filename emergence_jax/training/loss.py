@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
+from emergence_jax.models import long_rows
+
 _CHUNK_LOGITS = 2**20  # So many stay in a CPU's cache between the passes over them.
 
 Gradients = tuple[Float[Array, "N D"], Float[Array, "V D"]]
@@ -64,9 +66,9 @@ def _at_once(
     features: Array, table: Array, targets: Array, weights: Array
 ) -> tuple[Float[Array, ""], Gradients]:
     logits = jnp.matmul(features, table.T, preferred_element_type=jnp.float32)
-    top = logits.max(-1, keepdims=True)
+    top = long_rows.greatest(logits)
     unnormalised = jnp.exp(logits - top)
-    total = unnormalised.sum(-1, keepdims=True)
+    total = long_rows.total(unnormalised)
     chosen = jnp.take_along_axis(logits, targets[:, None], axis=-1, mode="clip")
     value = weights @ (jnp.log(total) + top - chosen)[:, 0]
     is_target = jnp.arange(len(table)) == targets[:, None]

@@ -45,16 +45,17 @@ def test_packed_and_unpacked_batches_give_the_same_loss_and_gradients(member_and
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5)
 
 
-def test_cached_unscrambling_gives_the_tokens_of_uncached(member_and_weights):
+def test_cached_unscrambling_gives_the_tokens_of_uncached(member_and_weights, monkeypatch):
+    monkeypatch.setattr(answers, "_GROUP", 4)
     member, weights = member_and_weights
     model, rng = Predictor(member.network, weights), np.random.default_rng(0)
-    lengths = rng.integers(3, 12, (2, 3))
-    words = rng.integers(5, 70, (2, 3, 12)) * (np.arange(12) < lengths[..., None])
+    lengths = rng.integers(3, 12, (3, 3))
+    words = rng.integers(5, 70, (3, 3, 12)) * (np.arange(12) < lengths[..., None])
     cached = jax.jit(lambda: answers.unscramble(model, words, lengths, KEY, 0.0))()
     forward = jax.jit(lambda tokens: model(tokens).argmax(-1))
-    for index in np.ndindex(2, 3):
+    for index in np.ndindex(3, 3):
         prompt, written = [UNSCRAMBLE, *words[index][: lengths[index]], SEP], []
-        while len(written) < 12 and END not in written:
+        while len(written) <= lengths[index] and END not in written:
             tokens = prompt + written
             row = np.pad(tokens, (0, TASK.max_length - len(tokens)))
             written.append(np.asarray(forward(row[None]))[0, len(tokens) - 1])
@@ -73,7 +74,7 @@ class Scripted:
         accepts = self.types.accepts[self.types.word_class[entity]]
         return jnp.repeat(5.0 * accepts[:, None], last or tokens.shape[1], 1)
 
-    def generate(self, prompts, lengths, key, temperature, end):
+    def generate(self, prompts, lengths, key, temperature, end, at_most):
         entity = jnp.where(lengths == 1, FIRST_ENTITY, prompts[:, 1])
         descriptor = jnp.where(lengths == 1, self.tokens(Role.DESCRIPTOR)[0], prompts[:, 2])
         place = jnp.arange(prompts.shape[1]) - lengths[:, None]

@@ -43,6 +43,7 @@ def test_the_paper_size_fits_80_gb_and_lowers_for_cuda_and_tpu(name):
 
 def lower(member):
     program, width = Program(member, devices.mesh(1)), 2 * jax.device_count()
+    program.on_cpu = False
     values = stack_values([member] * width)
     data = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct((width, *a.shape), a.dtype), build_data([member])[0]

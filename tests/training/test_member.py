@@ -61,6 +61,20 @@ def test_steps_on_packed_weights_equal_plain_adamw_on_the_tree():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-5), ours, params)
 
 
+def test_a_cpu_splits_a_large_batch_into_passes_with_the_same_gradient():
+    member, key = tiny.members("train.batch_size=1200")[0], jax.random.key(0)
+    batch = member.task.batch(jax.device_put(member.task.build(0)), key, 1200)
+
+    def gradient(on_cpu):
+        params = pure.initial_params(member.network, key)
+        return pure.loss_and_gradients(member, params, batch, key, on_cpu=on_cpu)
+
+    whole, split = (jax.jit(gradient, static_argnums=0).trace(cpu) for cpu in (False, True))
+    assert "f32[400,16]" in str(split.jaxpr) and "f32[400,16]" not in str(whole.jaxpr)
+    results = (traced.lower().compile()() for traced in (whole, split))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *results)
+
+
 def test_the_rate_warms_up_holds_and_cools_down():
     optimizer = Optimizer(learning_rate=2.0, warmup_steps=4, cooldown=0.2)
     rates = optimizer.rate(jnp.array([0, 3, 50, 80, 90, 99]), 100)
