@@ -62,8 +62,8 @@ class Setup:
 
 def updater(
     settings: Mapping[str, Any], weights: Iterable[Tensor], stacked: bool = False
-) -> Callable[[Tensor], Tensor]:
-    """Clipping and AdamW on a loss. With `stacked`, all have a first axis over members."""
+) -> Callable[[Tensor | Iterable[Tensor]], Tensor]:
+    """Clipping and AdamW on a loss or its terms. With `stacked`, the first axis is the members."""
     tensors = [weight.requires_grad_() for weight in weights]
     groups = [
         {"params": [t for t in tensors if (t.ndim > 1 + stacked) == decays], "weight_decay": decay}
@@ -74,9 +74,12 @@ def updater(
         groups, settings["learning_rate"], betas, fused=True, capturable=on_gpu
     )
 
-    def update(loss: Tensor) -> Tensor:
+    def update(loss: Tensor | Iterable[Tensor]) -> Tensor:
         adamw.zero_grad()
-        loss.sum().backward()
+        terms = []
+        for term in [loss] if isinstance(loss, Tensor) else loss:
+            term.sum().backward()
+            terms.append(term.detach())
         if stacked:
             gradients = [t.grad.view(len(t), -1) for t in tensors if t.grad is not None]
             norms = torch.stack([g.norm(dim=1) for g in gradients]).norm(dim=0)
@@ -86,16 +89,17 @@ def updater(
         else:
             torch.nn.utils.clip_grad_norm_(tensors, settings["clip_norm"], foreach=True)
         adamw.step()
-        return loss.detach()
+        return sum(terms[1:], terms[0])
 
     return update
 
 
 def lean(plan: Plan, workload: str, variant: Variant) -> Job:
-    """The product's shortcuts: packed rows, and only the scored positions."""
+    """The product's shortcuts: packed rows, only the scored positions, and the variant's own."""
     s, members = Setup(plan, workload), plan.lanes(workload) if variant.vmap else 1
     batches, weights = s.placed(batches_of(s.snapshot)), s.weights
-    loss: Any = Lean.like(s.settings, dtype=s.dtype, attention=variant.attention).loss
+    form = {"attention": variant.attention, "by_token": variant.by_token}
+    loss: Any = Lean.like(s.settings, dtype=s.dtype, **form).loss
     if variant.vmap:
         weights = {path: torch.stack([weight] * members) for path, weight in weights.items()}
         loss = torch.func.vmap(loss)
@@ -109,7 +113,13 @@ def lean(plan: Plan, workload: str, variant: Variant) -> Job:
         numbers.add_(1)
         if variant.vmap:
             return update(loss(weights, rows))[0]
-        return update(loss(weights, {name: one[0] for name, one in rows.items()}))
+        rows = {name: one[0] for name, one in rows.items()}
+        if variant.passes == 1:
+            return update(loss(weights, rows))
+        parts = _each({name: x.unflatten(0, (variant.passes, -1)) for name, x in rows.items()})
+        scored = (rows["targets"] != IGNORED).view(variant.passes, -1).sum(1)
+        shares = zip(scored / scored.sum(), parts, strict=True)
+        return update(share * loss(weights, part) for share, part in shares)
 
     return s.job(_as_cuda_graph(step) if variant.cuda_graph else step, members)
 

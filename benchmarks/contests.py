@@ -9,6 +9,7 @@ from benchmarks.workers import Contender, compete
 
 OURS = "emergence_jax"
 _PAPER_RUNS, _PAPER_STEPS = 64, 70_000
+_LANGUAGE_PASSES = 7  # As the product makes on a CPU.
 _LOSS_TOLERANCE = {"float32": 0.01, "bfloat16": 0.05}  # Training amplifies rounding.
 
 
@@ -103,6 +104,10 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
         "`torch.compile`": Variant(compiled, compile=True),
         vmap: Variant(mapped, vmap=True),
     }
+    if workload == "two_hop":
+        variants["`torch.compile`, by token"] = Variant(compiled, compile=True, by_token=True)
+    elif not plan.wide:
+        variants["eager, in passes"] = Variant(passes=_LANGUAGE_PASSES)
     if plan.wide:
         variants[f"{vmap}, compiled"] = Variant(mapped, compile=True, vmap=True)
     if plan.backend == "gpu":
@@ -111,8 +116,8 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
             for name, variant in variants.items()
             if variant.compile
         }
-    elif plan.wide:  # A rehearsal on a CPU has no time to compile both.
-        del variants["`torch.compile`"]
+    elif plan.wide:  # A rehearsal on a CPU has no time to compile them all.
+        variants = {name: v for name, v in variants.items() if v.vmap or not v.compile}
     alone = [("", name, False) for name in variants]
     spread_out = [(", one process a core", n, True) for n, v in variants.items() if not v.vmap]
     return [

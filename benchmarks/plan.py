@@ -52,6 +52,8 @@ class Variant(NamedTuple):
     attention: str = "fused"
     compile: bool = False
     vmap: bool = False
+    by_token: bool = False
+    passes: int = 1  # Over equal parts of a batch, which then stay in the cache.
     cuda_graph: bool = False  # The whole step is one launch.
 
 

@@ -7,6 +7,7 @@ positions, D width, V vocabulary.
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Lean:
     gelu: str
     dtype: torch.dtype = torch.float32
     attention: str = "fused"  # Or "products" or "sums": the same numbers by other kernels.
+    by_token: bool = False  # For short rows: what depends on one token is computed once for each.
 
     @classmethod
     def like(cls, settings: Mapping[str, Any], **choices: Any) -> "Lean":
@@ -66,6 +68,8 @@ class Lean:
         return F.cross_entropy(logits.flatten(0, 1).float(), rows["targets"].flatten())
 
     def logits(self, weights: Weights, rows: Rows, last: int) -> Tensor:
+        if self.by_token:
+            return self._logits_by_token(weights, rows["tokens"], last)
         tokens, places, visible = rows["tokens"], weights["position"], None
         total = tokens.shape[1]
         x = F.embedding(tokens, weights["embedding"])
@@ -78,24 +82,56 @@ class Lean:
             x = self._block(weights, f"block_{layer}", x, visible, kept)
         return self._linear(self._norm(weights, "final_norm", x), weights["embedding"], None)
 
-    def _block(self, w: Weights, name: str, x: Tensor, visible: Tensor | None, last: int) -> Tensor:
-        def dense(layer: str, x: Tensor, part: slice | None = None) -> Tensor:
-            kernel, bias = w[f"{name}/{layer}/kernel"], w.get(f"{name}/{layer}/bias")
-            if part is not None:
-                kernel, bias = kernel[part], None if bias is None else bias[part]
-            return self._linear(x, kernel, bias)
+    def _logits_by_token(self, w: Weights, tokens: Tensor, last: int) -> Tensor:
+        """Each position is its own tensor. One that is `tabled` has a row for each token."""
+        total = tokens.shape[1]
+        x, tabled = [w["embedding"] + w["position"][t] for t in range(total)], total
 
+        def by_row(states: Tensor, t: int) -> Tensor:
+            return F.embedding(tokens[:, t], states) if t < tabled else states
+
+        for layer in range(self.layers):
+            name, width = f"block_{layer}", x[0].shape[1]
+            first = total - last if layer == self.layers - 1 else 0
+            keys, values, written = [], [], []
+            for t in range(total):
+                h = self._norm(w, f"{name}/attention_norm", x[t])
+                asks = t >= max(first, 1)
+                made = self._dense(w, f"{name}/qkv", h, None if asks else slice(width, None))
+                *q, k, v = by_row(made, t).unflatten(1, (2 + asks, self.heads, 1, -1)).unbind(1)
+                keys.append(k)
+                values.append(v)
+                if asks:
+                    mixed = self._attend(q[0], torch.cat(keys, 2), torch.cat(values, 2), None)
+                    written.append(self._write(w, name, by_row(x[t], t), mixed.flatten(1)))
+                elif t >= first:
+                    written.append(self._write(w, name, x[0], made[:, width:]))
+            x, tabled = written, int(first == 0)
+        top = torch.stack([by_row(states, t) for t, states in enumerate(x)], 1)
+        return self._linear(self._norm(w, "final_norm", top), w["embedding"], None)
+
+    def _block(self, w: Weights, name: str, x: Tensor, visible: Tensor | None, last: int) -> Tensor:
+        qkv = partial(self._dense, w, f"{name}/qkv")
         h, width = self._norm(w, f"{name}/attention_norm", x), x.shape[-1]
         if last == x.shape[1]:
-            q, k, v = dense("qkv", h).chunk(3, -1)
+            q, k, v = qkv(h).chunk(3, -1)
         else:
-            x, q = x[:, -last:], dense("qkv", h[:, -last:].contiguous(), slice(width))
-            k, v = dense("qkv", h, slice(width, None)).chunk(2, -1)
+            x, q = x[:, -last:], qkv(h[:, -last:].contiguous(), slice(width))
+            k, v = qkv(h, slice(width, None)).chunk(2, -1)
             visible = None if visible is None else visible[:, :, -last:]
         q, k, v = (y.unflatten(-1, (self.heads, -1)).transpose(1, 2) for y in (q, k, v))
-        x = x + dense("out", self._attend(q, k, v, visible).transpose(1, 2).flatten(2))
-        hidden = F.gelu(dense("up", self._norm(w, f"{name}/mlp_norm", x)), approximate=self.gelu)
-        return x + dense("down", hidden)
+        return self._write(w, name, x, self._attend(q, k, v, visible).transpose(1, 2).flatten(2))
+
+    def _write(self, w: Weights, name: str, x: Tensor, mixed: Tensor) -> Tensor:
+        x = x + self._dense(w, f"{name}/out", mixed)
+        hidden = self._dense(w, f"{name}/up", self._norm(w, f"{name}/mlp_norm", x))
+        return x + self._dense(w, f"{name}/down", F.gelu(hidden, approximate=self.gelu))
+
+    def _dense(self, w: Weights, name: str, x: Tensor, part: slice | None = None) -> Tensor:
+        kernel, bias = w[f"{name}/kernel"], w.get(f"{name}/bias")
+        if part is not None:
+            kernel, bias = kernel[part], None if bias is None else bias[part]
+        return self._linear(x, kernel, bias)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None) -> Tensor:
         last, total = q.shape[2], k.shape[2]

@@ -62,6 +62,8 @@ def test_baselines_have_the_products_loss(case, monkeypatch):
     for attention in ("fused", "products", "sums"):
         lean = models.Lean.like(settings, attention=attention)
         assert lean.loss(weights, rows).item() == expected
+    if case == "two_hop":
+        assert models.Lean.like(settings, by_token=True).loss(weights, rows).item() == expected
     if case == "language":
         weights["position"] = torch.nn.functional.pad(weights["position"], (0, 0, 0, 128))
         padded = baselines.padded(baselines.unpacked(rows))
