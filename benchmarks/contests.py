@@ -14,10 +14,10 @@ _LOSS_TOLERANCE = {"float32": 0.01, "bfloat16": 0.05}  # Training amplifies roun
 
 
 def two_hop(plan: Plan) -> Section:
-    ours = Contender(OURS, "product.training", ("two_hop",))
+    ours, *in_units = _product(plan, "two_hop")
     authors = Contender("The authors' way: Hugging Face GPT-2, padded", "baselines.hugging_face")
     variants = _variants(plan, "two_hop")
-    field = [ours, authors, *variants]
+    field = [ours, *in_units, authors, *variants]
     compete(plan, "two_hop", field)
     one_process = [c for c in variants if not c.each_core]
     measure = "2-Hop, member-steps a second"
@@ -32,7 +32,7 @@ def two_hop(plan: Plan) -> Section:
 
 
 def language(plan: Plan) -> Section:
-    ours = Contender(OURS, "product.training", ("language",))
+    ours, *in_units = _product(plan, "language")
     authors, padded = (
         Contender(name, "baselines.padded_nanogpt", (nltk,))
         for name, nltk in [
@@ -41,7 +41,7 @@ def language(plan: Plan) -> Section:
         ]
     )
     variants = _variants(plan, "language")
-    field = [ours, authors, padded, *variants]
+    field = [ours, *in_units, authors, padded, *variants]
     products = [
         Contender(f"A large matrix product in {name}", f"{side}.matrix_product")
         for name, side in [("JAX", "product"), ("PyTorch", "baselines")]
@@ -92,6 +92,12 @@ def unscrambling(plan: Plan) -> Section:
         "then parse and score them. PyTorch only decodes, and just as many tokens as an answer has."
     )
     return _section(plan, text, "Sentences a second", count, [ours, authors, batched], headlines)
+
+
+def _product(plan: Plan, workload: str) -> list[Contender]:
+    """As it runs by default, which every ratio is of, and as one unit on each core."""
+    forms = {OURS: False} | ({} if plan.wide else {f"{OURS}, one process a core": True})
+    return [Contender(name, "product.training", (workload,), each) for name, each in forms.items()]
 
 
 def _variants(plan: Plan, workload: str) -> list[Contender]:

@@ -92,7 +92,7 @@ class Contender:
 def compete(plan: Plan, workload: str, contenders: Sequence[Contender]) -> dict[str, float]:
     """Fills in each contender's results, and gives the facts of `product.export`.
 
-    The product's contenders share one process, as a TPU needs.
+    The product's contenders share one process, as a TPU needs, except those with one a core.
     """
     ready_by = plan.deadline - plan.rounds * plan.turn * len(contenders)
 
@@ -117,7 +117,7 @@ def compete(plan: Plan, workload: str, contenders: Sequence[Contender]) -> dict[
 
     with ExitStack() as stack:
         product = stack.enter_context(worker(plan, "product"))
-        ours = [c for c in contenders if c.function.startswith("product.")]
+        ours = [c for c in contenders if c.function.startswith("product.") and not c.each_core]
         theirs = [c for c in contenders if c not in ours]
         teams = {c.name: [product] for c in ours}
         for c in theirs:

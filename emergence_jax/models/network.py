@@ -13,7 +13,8 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
-from emergence_jax.models.columns import SHORT_ROW, Column, rows_of
+from emergence_jax.models.columns import SHORT_ROW, Column
+from emergence_jax.models.embedding import rows_of
 from emergence_jax.settings import Settings, setting
 
 

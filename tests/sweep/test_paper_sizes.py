@@ -1,5 +1,7 @@
 """Every config resolves at every size. Paper sizes lower for accelerators, which proves no more."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -54,3 +56,4 @@ def lower(member):
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "stablehlo.dot_general" in text
         assert "bf16" in text
+        assert not re.search(r'stablehlo.scatter".*\n.*tensor<(f32|bf16)>', text)
