@@ -15,12 +15,12 @@ def get_config(size: str) -> ConfigDict:
     }
     config.cases = {name: {"task": task} for name, task in structures.items()}
     # A good first guess spares probes. A chain of thought needs far less than coverage does.
-    config.cases["parallel 2-hop"].search = {"start_k": 2, "start_factor": 1.5}
+    config.cases["parallel 2-hop"].search = {"start_k": 2, "start_factor": 1.15}
     config.cases["3-hop"].search = {"start_k": 2, "start_factor": 1.9}
-    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.9}
+    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.7}
 
     if size == "plain":
-        config.task.n = [7, 9, 12]
+        config.task.n = [7, 9, 11]
         config.train.update(steps=3000, batch_size=128)
         config.cases["2-hop"].task.n = [12, 15, 19]
     if size == "smoke":
