@@ -103,4 +103,6 @@ def cells(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def as_text(table: pd.DataFrame) -> str:
     shown, more = cells(table)
-    return f"{shown.to_string(index=False)}\n{more}".rstrip()
+    # Two spaces between columns, since headers and cells hold single ones.
+    apart = shown.map(" {}".format).rename(columns=" {}".format).to_string(index=False)
+    return "\n".join([*(line[1:].rstrip() for line in apart.splitlines()), more]).rstrip()
