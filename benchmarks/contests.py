@@ -88,8 +88,9 @@ def unscrambling(plan: Plan) -> Section:
     ]
     text = (
         f"The paper-size model unscrambles {count:.0f} sentences, equally many from each of four "
-        "bins of length. The product's briefly trained members draw them, decode until each ends, "
-        "then parse and score them. PyTorch only decodes, and just as many tokens as an answer has."
+        "bins of length. The product's briefly trained members draw them, decode until each ends "
+        "or is too long, then parse and score them. PyTorch only decodes, and just as many tokens "
+        "as an answer has."
     )
     return _section(plan, text, "Sentences a second", count, [ours, authors, batched], headlines)
 

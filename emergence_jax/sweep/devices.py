@@ -1,7 +1,9 @@
 """Starting JAX, and moving arrays between the host and the devices of one host or of several."""
 
 import os
+import platform
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,15 @@ from jax.sharding import Mesh, NamedSharding
 
 from emergence_jax.errors import UsageError
 
+_NARROW = 64
+_WITHOUT_YNNPACK: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+
 
 def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> None:
     """Call before any JAX operation. `hosts` are the arguments of `jax.distributed.initialize`."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(cache / "emergence_jax" / "xla"))
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "emergence_jax" / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
@@ -42,6 +47,26 @@ def start_on_cpu() -> None:
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def compiler_options(width: int) -> dict[str, Any]:
+    """For a model of this width.
+
+    XLA's default library spreads even a small product over the cores, which other members need.
+    Without it a narrow model trains about a seventh faster on x86, and a wider one no faster.
+    """
+    narrow_on_x86 = on_cpu() and width <= _NARROW and platform.machine() in ("x86_64", "AMD64")
+    return _WITHOUT_YNNPACK if narrow_on_x86 and _knows_ynnpack() else {}
+
+
+@cache
+def _knows_ynnpack() -> bool:
+    """The option is experimental, so a later XLA may drop it."""
+    try:
+        jax.jit(lambda: 0).lower().compile(_WITHOUT_YNNPACK)
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def describe() -> str:

@@ -91,7 +91,10 @@ class Program:
         """Method `name` for arguments of these shapes. It is traced and compiled only once."""
         key = name, tuple(static.items()), tuple(a.shape for a in jax.tree.leaves(arguments))
         if key not in self._compiled:
-            self._compiled[key] = self.jitted(name, **static).lower(*arguments).compile()
+            lowered = self.jitted(name, **static).lower(*arguments)
+            self._compiled[key] = lowered.compile(
+                devices.compiler_options(self.template.model.width)
+            )
         return self._compiled[key]
 
     def state_sharding(self, leaf: Any) -> NamedSharding:
