@@ -113,10 +113,13 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
     }
     if workload == "two_hop":
         variants["`torch.compile`, by token"] = Variant(compiled, compile=True, by_token=True)
+        variants[f"{vmap}, by token"] = Variant(mapped, vmap=True, by_token=True)
     elif not plan.wide:
         variants["eager, in passes"] = Variant(passes=_LANGUAGE_PASSES)
     if plan.wide:
-        variants[f"{vmap}, compiled"] = Variant(mapped, compile=True, vmap=True)
+        variants[f"{vmap}, compiled"] = Variant(
+            mapped, compile=True, vmap=True, by_token=workload == "two_hop"
+        )
     if plan.backend == "gpu":
         variants |= {
             f"{name}, in a CUDA graph": variant._replace(cuda_graph=True)

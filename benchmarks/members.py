@@ -1,20 +1,19 @@
 """Times a sweep of 2,000 tiny members against one of 200, from the command's start to its report.
 
-    python benchmarks/members.py [--folder DIR]
+    python -m benchmarks.members [--folder DIR]
 
 The members are tiny so that the engine's own cost shows. Exits with 1 if ten times the members take
 more than 12 times as long, or more than 2 GB.
 """
 
 import argparse
-import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.timing import whole_process
 from emergence_jax.store.run import Run
 
 RATES = "1e-3,2e-3,5e-3,1e-2,2e-2"
@@ -27,18 +26,14 @@ MOST_RATIO, MOST_GB = 12, 2
 def measure(members: int, run: Path) -> dict[str, float]:
     seeds = members // len(RATES.split(","))
     command = [*SWEEP, f"--config.seeds=0..{seeds - 1}", f"--workdir={run}"]
-    start = time.perf_counter()
-    to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]
-    process = os.posix_spawn(sys.executable, command, os.environ, file_actions=to_stderr)
-    _, status, usage = os.wait4(process, 0)
-    seconds = time.perf_counter() - start
-    if status or (Run(run).members["status"] == "done").sum() != members:
+    usage = whole_process(command)
+    if (Run(run).members["status"] == "done").sum() != members:
         sys.exit(f"The sweep of {members:,} members did not finish.")
     return {
         "members": members,
-        "wall s": seconds,
-        "CPU s": usage.ru_utime + usage.ru_stime,
-        "peak GB": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "wall s": usage.wall,
+        "CPU s": usage.cpu,
+        "peak GB": usage.gigabytes,
         "report MB": (run / "report.html").stat().st_size / 1e6,
     }
 

@@ -18,7 +18,7 @@ from emergence_jax.language.vocabulary import END, FIRST_ENTITY, FREE, Role, Voc
 from emergence_jax.language.world import World
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import Settings, setting
-from emergence_jax.training.loss import in_parts
+from emergence_jax.training.parts import in_parts
 from emergence_jax.training.task import Metrics
 
 GROUPS = ("free", "unscramble", "conditional", "distance", "likelihood", "pairs")

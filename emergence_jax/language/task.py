@@ -98,6 +98,8 @@ class LanguageTask(Task):
                     else f"None has under {MAX_LENGTH_LIMIT} words: shorten the rules."
                 )
             )
+        if not len(self.rules.pairs):
+            raise UsageError(f"No rule of {self.grammar} joins two symbols, so it has no grammar.")
         if self.rules.uses(Role.VERB) and self.graph.classes > self.graph.verbs:
             raise UsageError(
                 f"task.graph.classes is {self.graph.classes}, more than the {self.graph.verbs} "

@@ -20,7 +20,7 @@ def _forward(table: Array, index: Array) -> tuple[Array, Saved]:
 
 
 def _backward(saved: Saved, cotangent: Float[Array, "*N D"]) -> tuple[Array, None]:
-    table, index = saved[0], jnp.ravel(saved[1])
+    table, index = saved[0], jnp.ravel(saved[1]).clip(0, len(saved[0]) - 1)
     cotangent = cotangent.reshape(len(index), -1)
 
     def by_product() -> Float[Array, "V D"]:

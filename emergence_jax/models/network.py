@@ -143,7 +143,8 @@ class Network(nn.Module):
         rows, total = tokens.shape
         last = last or total
         short = total <= SHORT_ROW and positions is None and segments is None
-        if not (short and hasattr(self.blocks[0], "by_position")):
+        # An inherited `by_position` would skip what a subclass does in `__call__`.
+        if not (short and all("by_position" in vars(type(block)) for block in self.blocks)):
             x = self.dropout(self._embed(tokens, positions), deterministic=not train)
             return self._stack(x, segments, last, train)
         columns = [self._column(tokens[:, t], t, train) for t in range(total)]

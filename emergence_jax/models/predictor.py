@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from emergence_jax.models.long_rows import argmax
+from emergence_jax.models.folded import argmax
 from emergence_jax.models.network import Network
 
 

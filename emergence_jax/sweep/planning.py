@@ -109,8 +109,10 @@ def _measure(member: Member, data: Data) -> Footprint:
     params = jax.eval_shape(lambda key: pure.initial_params(network, key), key)
     saved = jax.eval_shape(saved_for_backward, params, batch, key)
     # Fusion spares about half of what the plain backward pass would keep.
-    activations = _bytes([a for a in saved if a.shape[:1] == batch.tokens.shape[:1]]) // 2
-    activations += 8 * batch.targets.size * task.vocab_size
+    weights = {tuple(shape) for shape in member.layout.values()}
+    activations = _bytes([a for a in saved if a.shape not in weights]) // 2
+    # The logits with their gradient, and later the one-hot rows of the embedding's gradient.
+    activations += max(8 * batch.targets.size, 4 * batch.tokens.size) * task.vocab_size
     if train.remat:  # One block's activations, at about twenty times its input, are live at once.
         activations += 80 * batch.tokens.size * member.model.width
     count = parameters(member)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from emergence_jax.models import long_rows
+from emergence_jax.models import folded
+from emergence_jax.training.parts import in_parts
 
 _CHUNK_LOGITS = 2**20  # So many stay in a CPU's cache between the passes over them.
 
@@ -56,19 +57,13 @@ def _in_chunks(
     return each[0].sum(), (by_features, by_table.astype(table.dtype))
 
 
-def in_parts(rows: Array, parts: int) -> Array:
-    """Splits the first axis evenly. Padding is zero, so a padding row has no weight."""
-    padded = jnp.pad(rows, [(0, -len(rows) % parts)] + [(0, 0)] * (rows.ndim - 1))
-    return padded.reshape(parts, -1, *rows.shape[1:])
-
-
 def _at_once(
     features: Array, table: Array, targets: Array, weights: Array
 ) -> tuple[Float[Array, ""], Gradients]:
     logits = jnp.matmul(features, table.T, preferred_element_type=jnp.float32)
-    top = long_rows.greatest(logits)
+    top = folded.greatest(logits)
     unnormalised = jnp.exp(logits - top)
-    total = long_rows.total(unnormalised)
+    total = folded.total(unnormalised)
     chosen = jnp.take_along_axis(logits, targets[:, None], axis=-1, mode="clip")
     value = weights @ (jnp.log(total) + top - chosen)[:, 0]
     is_target = jnp.arange(len(table)) == targets[:, None]

@@ -19,9 +19,10 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from emergence_jax.models.network import Architecture, Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import Settings, digest, identity, setting, with_values
-from emergence_jax.training.loss import cross_entropy, in_parts
+from emergence_jax.training.loss import cross_entropy
 from emergence_jax.training.optimizer import Optimizer
 from emergence_jax.training.packing import Layout, Packed, layout_of, pack, unpack
+from emergence_jax.training.parts import in_parts
 from emergence_jax.training.schedule import Train
 from emergence_jax.training.task import Batch, Data, Metrics, Task
 

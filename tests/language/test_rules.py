@@ -22,6 +22,12 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     assert identity(LanguageTask(grammar=str(path))) == identity(LanguageTask())
 
 
+def test_a_grammar_of_single_words_is_refused(tmp_path):
+    (tmp_path / "one.rules").write_text("S -> subject")
+    with pytest.raises(UsageError, match="joins two symbols"):
+        LanguageTask(grammar=str(tmp_path / "one.rules")).check()
+
+
 def test_other_notations_read_the_same():
     plain = parse_rules("S -> subject [0.25] | subject descriptor [0.75]")
     other = parse_rules("S → 'subject' (1/4)\nS ::= subject descriptor [0,75]\nUnused -> verb")

@@ -55,8 +55,9 @@ def logits(params, tokens, last=None, segments=None):
 
 @pytest.mark.parametrize(("length", "last"), [(SHORT_ROW, 3), (9, 9)])
 def test_short_rows_and_the_scan_equal_a_numpy_loop(params, length, last):
-    expected = [plain_logits(params, row[:length])[-last:] for row in TOKENS]
-    np.testing.assert_allclose(logits(params, TOKENS[:, :length], last), expected, atol=2e-4)
+    tokens = np.random.default_rng(2).integers(11, size=(16, length))  # More rows than tokens.
+    expected = [plain_logits(params, row)[-last:] for row in tokens]
+    np.testing.assert_allclose(logits(params, tokens, last), expected, atol=2e-4)
 
 
 def test_packed_examples_do_not_see_each_other(params):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from emergence_jax.models import long_rows
+from emergence_jax.models import folded
 from emergence_jax.models.columns import SHORT_ROW
 from emergence_jax.models.embedding import rows_of
 from emergence_jax.models.network import Network
@@ -109,7 +109,7 @@ def test_a_lookup_has_the_gradient_of_indexing(vocab):
 @pytest.mark.parametrize("vocab", [40, 256, 257, 303])
 def test_folded_rows_reduce_as_plain_ones(vocab):
     x = np.random.default_rng(vocab).random((vocab, vocab), "f4") - 3 + np.eye(vocab, dtype="f4")
-    reductions = long_rows.argmax, long_rows.greatest, long_rows.total
+    reductions = folded.argmax, folded.greatest, folded.total
     places, greatest, total = jax.jit(lambda x: [reduce(x) for reduce in reductions])(x)
     np.testing.assert_array_equal(places, x.argmax(1))
     np.testing.assert_array_equal(greatest[:, 0], x.max(1))
@@ -160,6 +160,13 @@ def test_a_long_cache_gives_the_full_pass_at_every_position():
     _, logits = jax.lax.scan(feed, model.apply("start", 2, 30), (tokens.T, jnp.arange(30)))
     expected = [numpy_logits(NANO, model.params, row) for row in tokens]
     np.testing.assert_allclose(logits.swapaxes(0, 1), expected, atol=2e-4)
+
+
+def test_rows_with_the_same_token_get_their_own_dropout():
+    model = random_model(Transformer(layers=1, width=8, heads=2, dropout=0.5))
+    inputs, rngs = (np.ones((16, 1), int), 1, None, None), {"dropout": jax.random.key(0)}
+    features = jax.jit(lambda: model.apply("features", *inputs, rngs=rngs)[0])()
+    assert len(np.unique(features[:, 0], axis=0)) > 8
 
 
 def test_dropout_acts_in_training_only():

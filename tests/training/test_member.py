@@ -65,12 +65,14 @@ def test_a_cpu_splits_a_large_batch_into_passes_with_the_same_gradient():
     member, key = tiny.members("train.batch_size=1200")[0], jax.random.key(0)
     batch = member.task.batch(jax.device_put(member.task.build(0)), key, 1200)
 
-    def gradient(on_cpu):
+    def gradient(on_cpu, member=member):
         params = pure.initial_params(member.network, key)
         return pure.loss_and_gradients(member, params, batch, key, on_cpu=on_cpu)
 
     whole, split = (jax.jit(gradient, static_argnums=0).trace(cpu) for cpu in (False, True))
     assert "f32[400,16]" in str(split.jaxpr) and "f32[400,16]" not in str(whole.jaxpr)
+    dropping = tiny.members("train.batch_size=1200 model.dropout=0.1")[0]
+    assert "f32[400,16]" not in str(jax.make_jaxpr(lambda: gradient(True, dropping))())
     results = (traced.lower().compile()() for traced in (whole, split))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *results)
 

@@ -23,6 +23,7 @@ def total(x: Float[Array, "N V"]) -> Float[Array, "N 1"]:
 
 
 def argmax(x: Float[Array, "N V"]) -> Int[Array, " N"]:
+    """Of equal greatest entries it gives any one."""
     folded = _folded(x, jnp.maximum, -jnp.inf)
     if folded is x:
         return x.argmax(1)
