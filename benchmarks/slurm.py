@@ -1,7 +1,7 @@
 """Runs a sweep as a job array on a real one-node Slurm, disturbs it, and compares with a local run.
 
     apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2
-    python benchmarks/slurm.py [--folder DIR]
+    python -m benchmarks.slurm [--folder DIR]
 
 Run it as root. The cluster lives in a scratch folder and in a network namespace that has only
 loopback, so it touches no other Slurm. One task is cancelled and requeued by hand. The other meets

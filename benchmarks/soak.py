@@ -1,6 +1,6 @@
 """Kills a search for N_req with SIGKILL again and again, and compares it with an unbroken one.
 
-    python benchmarks/soak.py [--kills 50] [--seed 0] [--folder DIR] [-- SWEEP ARGUMENTS]
+    python -m benchmarks.soak [--kills 50] [--seed 0] [--folder DIR] [-- SWEEP ARGUMENTS]
 
 Exits with 1 unless every table and the last checkpoints are the same, bit for bit. Each sweep is a
 new process, forked from one that has only imported the libraries.
