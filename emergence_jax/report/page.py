@@ -103,6 +103,8 @@ def cells(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def as_text(table: pd.DataFrame) -> str:
     shown, more = cells(table)
+    rows = [list(map(str, shown.columns)), *shown.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     # Two spaces between columns, since headers and cells hold single ones.
-    apart = shown.map(" {}".format).rename(columns=" {}".format).to_string(index=False)
-    return "\n".join([*(line[1:].rstrip() for line in apart.splitlines()), more]).rstrip()
+    lines = ("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+    return "\n".join([*lines, more]).rstrip()
