@@ -38,6 +38,8 @@ def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> No
             f"extra [{'tpu' if require == 'tpu' else 'cuda'}] and check JAX_PLATFORMS, or leave "
             "the flag out."
         )
+    if on_cpu():
+        _silence_xla()
 
 
 def start_on_cpu() -> None:
@@ -106,6 +108,17 @@ def agree(value: int) -> int:
     if jax.process_count() == 1:
         return value
     return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+def _silence_xla() -> None:
+    """With AVX-512, XLA logs pages of false errors for each cached program (openxla/xla#44565).
+
+    Real failures still raise. JAX_LOGGING_LEVEL=WARNING brings the log back.
+    """
+    level = jax.config.jax_logging_level  # type: ignore[attr-defined]
+    if level in (None, "NOTSET") and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+        jax.config.update("jax_logging_level", "CRITICAL")
+        jax.config.update("jax_logging_level", level)  # This restores Python's loggers alone.
 
 
 def _cores() -> int:
