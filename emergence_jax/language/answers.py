@@ -25,7 +25,7 @@ from emergence_jax.language.world import World
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.training.parts import in_parts
 
-_GROUP, _MOST_GROUPS = 48, 16  # Sentences that are decoded together, and such groups in turn.
+_GROUP, _MOST_GROUPS = 16, 64  # Sentences that are decoded together, and such groups in turn.
 
 
 class LengthBin(NamedTuple):

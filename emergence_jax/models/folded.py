@@ -27,7 +27,9 @@ def argmax(x: Float[Array, "N V"]) -> Int[Array, " N"]:
     folded = _folded(x, jnp.maximum, -jnp.inf)
     if folded is x:
         return x.argmax(1)
-    places = folded.argmax(1, keepdims=True) + folded.shape[1] * jnp.arange(_FOLDS)
+    # `folded.argmax` would draw the folding into its own loop, which is not vectorised.
+    is_top, size = folded == folded.max(1, keepdims=True), folded.shape[1]
+    places = (is_top * jnp.arange(size)).max(1, keepdims=True) + size * jnp.arange(_FOLDS)
     candidates = jnp.take_along_axis(x, places, 1, fill_value=-jnp.inf)
     return jnp.take_along_axis(places, candidates.argmax(1, keepdims=True), 1)[:, 0]
 

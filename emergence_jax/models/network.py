@@ -93,10 +93,17 @@ class Network(nn.Module):
         x = self.final_norm(self._read(tokens, last, positions, segments, train=True))
         return x.astype(self.dtype), self.unembedding.astype(self.dtype)
 
-    def unembed(self, x: Float[Array, "*N D"]) -> Float[Array, "*N V"]:
+    def unembed(
+        self, x: Float[Array, "*N D"], readout: Float[Array, "D V"] | None = None
+    ) -> Float[Array, "*N V"]:
         """The final norm and the unembedding. On an earlier layer this is the logit lens."""
-        x, table = self.final_norm(x).astype(self.dtype), self.unembedding.astype(self.dtype)
-        return jnp.matmul(x, table.T, preferred_element_type=jnp.float32)
+        readout = self.readout() if readout is None else readout
+        x = self.final_norm(x).astype(self.dtype)
+        return jnp.matmul(x, readout, preferred_element_type=jnp.float32)
+
+    def readout(self) -> Float[Array, "D V"]:
+        """A loop takes it once. To transpose it costs more than to multiply a few rows by it."""
+        return self.unembedding.astype(self.dtype).T
 
     def residuals(self, tokens: Int[Array, "B T"]) -> Float[Array, "L+1 B T D"]:
         """The residual stream after the embedding and after each block."""

@@ -44,23 +44,26 @@ class Predictor:
         is `end`.
         """
         rows, total = prompts.shape
+        given = jnp.arange(total) < lengths[:, None]
+        tokens, readout = jnp.where(given, prompts, end or 0).astype(int), self.apply("readout")
         Carry = tuple[Int[Array, ""], Int[Array, "B T"], Bool[Array, " B"], Any]
+
+        def read_token(t: Int[Array, ""], cache: Any) -> Any:
+            """The stream is dropped, so the compiler leaves out most of the top block."""
+            return self.apply("step", tokens[:, t], t, cache)[1]
 
         def unfinished(carry: Carry) -> Bool[Array, ""]:
             t, _, ended, _ = carry
             return (t < total) & ~ended.all()
 
-        def draw(x: Float[Array, "B D"], t: Int[Array, ""]) -> Int[Array, " B"]:
-            logits = self.apply("unembed", x)
-            if temperature > 0:
-                return jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
-            return argmax(logits)
-
         def write_token(carry: Carry) -> Carry:
             t, tokens, ended, cache = carry
             x, cache = self.apply("step", tokens[:, t - 1], t - 1, cache)
-            writes = (t >= lengths) & ~ended
-            drawn = jax.lax.cond(writes.any(), lambda: draw(x, t), lambda: tokens[:, t])
+            logits, writes = self.apply("unembed", x, readout), (t >= lengths) & ~ended
+            if temperature > 0:
+                drawn = jax.random.categorical(jax.random.fold_in(key, t), logits / temperature)
+            else:
+                drawn = argmax(logits)
             tokens = tokens.at[:, t].set(jnp.where(writes, drawn, tokens[:, t]))
             if end is not None:
                 ended |= writes & (drawn == end)
@@ -68,9 +71,9 @@ class Predictor:
                 ended |= t + 1 >= lengths + at_most
             return t + 1, tokens, ended, cache
 
-        given = jnp.arange(total) < lengths[:, None]
-        tokens = jnp.where(given, prompts, end or 0).astype(jnp.int32)
-        start = (jnp.int32(1), tokens, jnp.zeros(rows, bool), self.apply("start", rows, total))
+        shortest = jnp.min(lengths)
+        cache = jax.lax.fori_loop(0, shortest - 1, read_token, self.apply("start", rows, total))
+        start = (shortest, tokens, jnp.zeros(rows, bool), cache)
         return jax.lax.while_loop(unfinished, write_token, start)[1]
 
     def apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
