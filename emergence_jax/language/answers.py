@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,9 +22,6 @@ from emergence_jax.language.vocabulary import (
 )
 from emergence_jax.language.world import World
 from emergence_jax.models.predictor import Predictor
-from emergence_jax.training.parts import in_parts
-
-_GROUP, _MOST_GROUPS = 16, 64  # Sentences that are decoded together, and such groups in turn.
 
 
 class LengthBin(NamedTuple):
@@ -105,26 +101,12 @@ def unscramble(
     key: PRNGKeyArray,
     temperature: float,
 ) -> Int[Array, "bins B L"]:
-    """Each answer, cut off one token after its end was due. No score reads further.
-
-    Sentences of like length are decoded together, so that short ones do not wait for long ones.
-    """
-    room, count = scrambled.shape[-1], lengths.size
-    place = jnp.arange(2 * room + 1)
-
-    def one_group(inputs: tuple[Array, Array, Array]) -> Int[Array, "G L"]:
-        words, size, key = inputs
-        prompts = jnp.pad(words, ((0, 0), (1, room))).at[:, 0].set(UNSCRAMBLE)
-        prompts = jnp.where(place == size[:, None] + 1, SEP, prompts)
-        return _continuations(model, prompts, size + 2, key, temperature, room, size + 1)
-
-    groups, order = min(-(-count // _GROUP), _MOST_GROUPS), jnp.argsort(-lengths.ravel())
-    rows = (
-        in_parts(jnp.take(x, order, 0), groups)
-        for x in (scrambled.reshape(-1, room), lengths.ravel())
-    )
-    written = jax.lax.map(one_group, (*rows, jax.random.split(key, groups)))
-    return written.reshape(-1, room)[jnp.argsort(order)].reshape(scrambled.shape)
+    """Each answer, cut off one token after its end was due. No score reads further."""
+    room, size = scrambled.shape[-1], lengths.ravel()
+    prompts = jnp.pad(scrambled.reshape(-1, room), ((0, 0), (1, room))).at[:, 0].set(UNSCRAMBLE)
+    prompts = jnp.where(jnp.arange(2 * room + 1) == size[:, None] + 1, SEP, prompts)
+    written = _continuations(model, prompts, size + 2, key, temperature, room, size + 1)
+    return written.reshape(scrambled.shape)
 
 
 def write(

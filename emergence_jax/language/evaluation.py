@@ -141,13 +141,10 @@ def _unscrambling(
     truth = jnp.concatenate([probes.seen, probes.unseen], 1)
     right = tokens == truth
 
-    def occurrences(sentences: Array) -> Array:
-        return (truth[..., :, None] == sentences[..., None, :]).sum(-1)
-
     scores = {
         "exact": right.all(-1),
         "per_token": (right & (truth != END)).sum(-1) / jnp.tile(probes.lengths, 2),
-        "valid": verdict.valid & (occurrences(tokens) == occurrences(truth)).all(-1),
+        "valid": verdict.valid & _same_words(tokens, truth),
     }
     items = probes.lengths.shape[1]
     seen, comparable = np.arange(2 * items) < items, jnp.tile(probes.has_unseen, 2)
@@ -165,6 +162,15 @@ def _unscrambling(
         f"unscramble/role/{r.name.lower()}": probes.roles == r for r in Role if grammar.uses(r)
     }
     return metrics | _means(right[:, :items], weights[..., None], roles)
+
+
+def _same_words(a: Int[Array, "*B L"], b: Int[Array, "*B L"]) -> Bool[Array, " *B"]:
+    """Whether two rows are equal but for order. Counting is several times as fast as sorting."""
+
+    def count(place: Array, surplus: Array) -> Array:
+        return surplus + (b == a[..., place, None]) - (b == b[..., place, None])
+
+    return ~jax.lax.fori_loop(0, a.shape[-1], count, jnp.zeros_like(b)).any(-1)
 
 
 def _conditional(

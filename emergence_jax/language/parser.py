@@ -13,7 +13,8 @@ from emergence_jax.language.grammar import START, Grammar
 from emergence_jax.language.vocabulary import Role
 
 Spans = UInt32[Array, "starts kinds W"]  # Of one length. A kind is a symbol or a pair of symbols.
-Chart = UInt32[Array, "lengths*starts kinds W"]
+Flat = UInt32[Array, " starts*pairs*W"]  # A CPU vectorises only along the last axis.
+Chart = UInt32[Array, " lengths*starts*pairs*W"]
 
 _SPLITS_AT_ONCE = 4
 
@@ -26,28 +27,30 @@ def parse(
     leaves, branches = grammar.leaves > 0, grammar.branches > 0
     left, right = grammar.pairs.T
     symbols, starts = np.arange(len(leaves))[:, None], longest + 1
-    most = jnp.minimum(lengths.max(), longest)
+    most, cell = jnp.minimum(lengths.max(), longest), len(left) * -(-count // 32)
 
-    def spans(chart: Chart, length: Array, shift: Array | int = 0) -> Spans:
+    def spans(chart: Chart, length: Array, shift: Array | int = 0) -> Flat:
         """Those that start `shift` words later. Length 0 holds nothing.
 
         A shift runs into the next length's spans. It is harmless: each is joined with a span that
         would leave the row, and so is empty.
         """
         first = jnp.where((length > 0) & (length <= longest), length * starts + shift, 0)
-        return jax.lax.dynamic_slice_in_dim(chart, first, starts, allow_negative_indices=False)
+        start, size = first * cell, starts * cell
+        return jax.lax.dynamic_slice_in_dim(chart, start, size, allow_negative_indices=False)
 
     def put(chart: Chart, length: Array | int, found: Spans) -> Chart:
-        return jax.lax.dynamic_update_slice_in_dim(chart, found, length * starts, 0)
+        return jax.lax.dynamic_update_slice_in_dim(chart, found.ravel(), length * found.size, 0)
 
-    def any_split(splits: Array, joined: Callable[[Array], Spans]) -> Spans:
+    def any_split(splits: Array, joined: Callable[[Array], Flat]) -> Spans:
         """The union of `joined(k)` for k from 1 to `splits`. Beyond that it must be empty."""
 
-        def some(i: Array, found: Spans) -> Spans:
+        def some(i: Array, found: Flat) -> Flat:
             ks = (i * _SPLITS_AT_ONCE + k + 1 for k in range(_SPLITS_AT_ONCE))
             return reduce(jnp.bitwise_or, map(joined, ks), found)
 
-        return jax.lax.fori_loop(0, -(-splits // _SPLITS_AT_ONCE), some, empty[:starts])
+        found = jax.lax.fori_loop(0, -(-splits // _SPLITS_AT_ONCE), some, empty[: starts * cell])
+        return found.reshape(starts, len(left), ends.shape[-1])
 
     def grow(n: Array, inside: tuple[Chart, Chart, Array]) -> tuple[Chart, Chart, Array]:
         """For each pair, the spans that can be its left half and its right half."""
@@ -59,7 +62,7 @@ def parse(
 
     words = _any_of(leaves, _to_bits(jnp.pad(can_play, ((0, 0), (0, 1), (0, 0)))))
     ends = _to_bits(lengths[:, None] == np.arange(starts))
-    empty = jnp.zeros(((longest + 2) * starts, len(left), ends.shape[-1]), jnp.uint32)
+    empty = jnp.zeros((longest + 2) * starts * cell, jnp.uint32)
     lefts, rights, whole = jax.lax.fori_loop(1, most + 1, grow, (empty, empty, 0 * ends[0]))
     grammatical = _from_bits(whole, count)
     if not (grammar.uses(Role.OBJECT) and grammar.uses(Role.SUBJECT)):

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
-_CACHE_PREFIXES = (12, 24, 48, 96)
+_SHORT_CACHES = (16, 40)
 
 Dropout = Callable[[Array], Array]
+Cache = list[tuple[Float[Array, "B H _T d"], Float[Array, "B H _T d"]]]  # Keys and values.
 
 
 def attend(
@@ -56,26 +58,35 @@ def attend_to_few(
     return sum(terms[1:], terms[0])
 
 
+def empty_cache(rows: int, heads: int, total: int, d: int, dtype: DTypeLike) -> Cache:
+    """One cache of full length, after shorter copies of its start.
+
+    A CPU's time goes into reading the cache, and slicing would copy it at every step. So a CPU
+    reads the shortest copy that holds all positions so far.
+    """
+    sizes = [size for size in _SHORT_CACHES if size < total] + [total]
+    return [(empty, empty) for empty in (jnp.zeros((rows, heads, n, d), dtype) for n in sizes)]
+
+
 def attend_to_cache(
     q: Float[Array, "B H d"],
-    keys: Float[Array, "B H T d"],
-    values: Float[Array, "B H T d"],
+    k: Float[Array, "B H d"],
+    v: Float[Array, "B H d"],
     position: Int[Array, ""],
-) -> Float[Array, "B H d"]:
-    """One position attends to a cache that is filled up to that position."""
-    total = keys.shape[2]
+    cache: Cache,
+) -> tuple[Float[Array, "B H d"], Cache]:
+    """One position joins a cache that is filled up to it, and attends to that."""
+    # A write past a short copy's end spoils its last place, but it is never read again.
+    put = partial(jax.lax.dynamic_update_index_in_dim, index=position, axis=2)
+    cache = [(put(keys, k), put(values, v)) for keys, values in cache]
 
-    def within(size: int) -> Float[Array, "B H d"]:
-        k, v = keys[:, :, :size], values[:, :, :size]
-        scores = jnp.einsum("bhd,bhtd->bht", q, k, preferred_element_type=jnp.float32)
-        visible = jnp.arange(size) <= position
+    def read(keys: Array, values: Array) -> Float[Array, "B H d"]:
+        scores = jnp.einsum("bhd,bhtd->bht", q, keys, preferred_element_type=jnp.float32)
+        visible = jnp.arange(keys.shape[2]) <= position
         weights = jax.nn.softmax(jnp.where(visible, scores * q.shape[-1] ** -0.5, -jnp.inf))
-        return jnp.einsum("bht,bhtd->bhd", weights.astype(v.dtype), v)
+        return jnp.einsum("bht,bhtd->bhd", weights.astype(values.dtype), values)
 
-    def within_filled() -> Float[Array, "B H d"]:
-        """A CPU's time goes into reading the cache, so it reads little more than is filled."""
-        sizes = [size for size in _CACHE_PREFIXES if size < total] + [total]
-        shortest = (position >= np.array(sizes)).sum()
-        return jax.lax.switch(shortest, [partial(within, size) for size in sizes])
-
-    return jax.lax.platform_dependent(cpu=within_filled, default=partial(within, total))
+    reads = [partial(read, *copy) for copy in cache]
+    too_short = (position >= np.array([keys.shape[2] for keys, _ in cache])).sum()
+    shortest = partial(jax.lax.switch, too_short, reads)
+    return jax.lax.platform_dependent(cpu=shortest, default=reads[-1]), cache

@@ -1,6 +1,7 @@
 """A network with its weights, as a task's evaluation sees it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,6 +11,8 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from emergence_jax.models.folded import argmax
 from emergence_jax.models.network import Network
+
+_GROUP, _MOST_GROUPS = 16, 64  # Rows that are decoded together, and such groups in turn.
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,29 @@ class Predictor:
         Temperature 0 is greedy. Once a row has generated `end`, or `at_most` tokens, the rest of it
         is `end`.
         """
+        decode = partial(self._decode, self.apply("readout"), temperature, end)
+        if at_most is None:
+            return decode(prompts, lengths, None, key)
+        # Rows that must end at about the same place go together, so that few of them wait.
+        order = jnp.argsort(lengths + at_most)
+        groups = min(-(-len(order) // _GROUP), _MOST_GROUPS)
+        padded = jnp.pad(order, (-len(order) % groups, 0), mode="edge").reshape(groups, -1)
+        parts = (jnp.asarray(rows)[padded] for rows in (prompts, lengths, at_most))
+        tokens = jax.lax.map(lambda part: decode(*part), (*parts, jax.random.split(key, groups)))
+        return tokens.reshape(padded.size, -1)[-len(order) :][jnp.argsort(order)]
+
+    def _decode(
+        self,
+        readout: Float[Array, "D V"],
+        temperature: float,
+        end: int | None,
+        prompts: Int[Array, "B T"],
+        lengths: Int[Array, " B"],
+        at_most: Int[Array, " B"] | None,
+        key: PRNGKeyArray,
+    ) -> Int[Array, "B T"]:
         rows, total = prompts.shape
-        given = jnp.arange(total) < lengths[:, None]
-        tokens, readout = jnp.where(given, prompts, end or 0).astype(int), self.apply("readout")
+        tokens = jnp.where(jnp.arange(total) < lengths[:, None], prompts, end or 0).astype(int)
         Carry = tuple[Int[Array, ""], Int[Array, "B T"], Bool[Array, " B"], Any]
 
         def read_token(t: Int[Array, ""], cache: Any) -> Any:

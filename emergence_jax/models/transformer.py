@@ -5,18 +5,21 @@ from functools import partial
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
 from emergence_jax.errors import UsageError
-from emergence_jax.models.attention import attend, attend_to_cache, attend_to_few
+from emergence_jax.models.attention import (
+    Cache,
+    attend,
+    attend_to_cache,
+    attend_to_few,
+    empty_cache,
+)
 from emergence_jax.models.columns import Column
 from emergence_jax.models.network import Architecture
 from emergence_jax.settings import setting
-
-Cache = tuple[Float[Array, "B H T d"], Float[Array, "B H T d"]]
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,7 @@ class TransformerBlock(nn.Module):
 
     def start(self, rows: int, total: int) -> Cache:
         s = self.settings
-        empty = jnp.zeros((rows, s.heads, total, s.width // s.heads), self.dtype)
-        return empty, empty
+        return empty_cache(rows, s.heads, total, s.width // s.heads, self.dtype)
 
     def step(
         self, x: Float[Array, "B D"], position: Int[Array, ""], cache: Cache
@@ -78,10 +80,8 @@ class TransformerBlock(nn.Module):
         h = self.attention_norm(x)
         by_head = (len(x), self.settings.heads, -1)
         q, k, v = (layer(h).reshape(by_head) for layer in (self.query, self.key, self.value))
-        keys = jax.lax.dynamic_update_index_in_dim(cache[0], k, position, axis=2)
-        values = jax.lax.dynamic_update_index_in_dim(cache[1], v, position, axis=2)
-        mixed = attend_to_cache(q, keys, values, position).reshape(x.shape)
-        return self._write(x, mixed, train=False), (keys, values)
+        mixed, cache = attend_to_cache(q, k, v, position, cache)
+        return self._write(x, mixed.reshape(x.shape), train=False), cache
 
     def by_position(self, columns: list[Column], last: int, train: bool) -> list[Column]:
         h = [column.map(self.attention_norm) for column in columns]

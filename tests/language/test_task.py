@@ -11,6 +11,7 @@ from emergence_jax.language.evaluation import GROUPS, Evaluation
 from emergence_jax.language.examples import pack
 from emergence_jax.language.task import LanguageTask
 from emergence_jax.language.vocabulary import END, FIRST_ENTITY, SEP, UNSCRAMBLE, Role
+from emergence_jax.models import predictor
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.models.transformer import Transformer
 from emergence_jax.training.member import Member, loss_and_gradients
@@ -46,7 +47,7 @@ def test_packed_and_unpacked_batches_give_the_same_loss_and_gradients(member_and
 
 
 def test_cached_unscrambling_gives_the_tokens_of_uncached(member_and_weights, monkeypatch):
-    monkeypatch.setattr(answers, "_GROUP", 4)
+    monkeypatch.setattr(predictor, "_GROUP", 5)  # Two groups, one with a padding row.
     member, weights = member_and_weights
     model, rng = Predictor(member.network, weights), np.random.default_rng(0)
     lengths = rng.integers(3, 12, (3, 3))

@@ -150,14 +150,14 @@ def test_cached_decoding_equals_uncached():
 
 
 def test_a_long_cache_gives_the_full_pass_at_every_position():
-    model = random_model(NANO, length=30)
-    tokens = np.random.default_rng(5).integers(11, size=(2, 30))
+    model = random_model(NANO, length=44)
+    tokens = np.random.default_rng(5).integers(11, size=(2, 44))
 
     def feed(cache, at):
         x, cache = model.apply("step", *at, cache)
         return cache, model.apply("unembed", x)
 
-    _, logits = jax.lax.scan(feed, model.apply("start", 2, 30), (tokens.T, jnp.arange(30)))
+    _, logits = jax.lax.scan(feed, model.apply("start", 2, 44), (tokens.T, jnp.arange(44)))
     expected = [numpy_logits(NANO, model.params, row) for row in tokens]
     np.testing.assert_allclose(logits.swapaxes(0, 1), expected, atol=2e-4)
 
