@@ -51,9 +51,13 @@ def by_vocabulary(times: int) -> Size:
 
 
 def cost(plan: Plan, size: Size) -> Cost:
+    import jax
+
     from benchmarks import product
     from emergence_jax.settings import with_values
 
+    # Compiling sets the peak of a small size, so every size must pay for it.
+    jax.config.update("jax_enable_compilation_cache", False)
     product.describe()
     member = with_values(product.member_for(plan, size.workload), size.settings)
     stride = 10 if size.workload == "two_hop" else 1
