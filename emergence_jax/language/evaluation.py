@@ -57,9 +57,10 @@ def score_sentences(
     if "unscramble" in groups:
         words = jnp.concatenate([probes.scrambled(s) for s in (probes.seen, probes.unseen)], 1)
         lengths, temperature = jnp.tile(probes.lengths, 2), settings.unscramble_temperature
-        written["unscramble"] = answers.unscramble(
-            model, words, lengths, unscramble_key, temperature
-        )
+        unscrambled = answers.unscramble(model, words, lengths, unscramble_key, temperature)
+        # An answer with other words cannot be valid, and a long one is slow to parse.
+        same = _same_words(unscrambled, words)
+        written["unscramble"] = jnp.where(same[..., None], unscrambled, END)
 
     kinds = PROMPTS[:2] * ("conditional" in groups) + PROMPTS[2:] * ("distance" in groups)
     free = 2 * items * ("free" in groups)
@@ -78,7 +79,7 @@ def score_sentences(
     for (name, tokens), part, end in zip(written.items(), rows, ends, strict=True):
         own = _part(verdict, slice(end - len(part), end), tokens.shape[:-1])
         if name == "unscramble":
-            metrics |= _unscrambling(tokens, own, probes, bins, grammar)
+            metrics |= _unscrambling(unscrambled, own.valid, probes, bins, grammar)
         elif name == "prompted":
             metrics |= _conditional(tokens, own, operands, kinds)
         elif free:
@@ -133,7 +134,7 @@ def _free(verdict: Verdict, bins: list[LengthBin], grammar: Grammar) -> Metrics:
 
 def _unscrambling(
     tokens: Int[Array, "bins 2*items L"],
-    verdict: Verdict,
+    valid: Bool[Array, "bins 2*items"],
     probes: Probes,
     bins: list[LengthBin],
     grammar: Grammar,
@@ -144,7 +145,7 @@ def _unscrambling(
     scores = {
         "exact": right.all(-1),
         "per_token": (right & (truth != END)).sum(-1) / jnp.tile(probes.lengths, 2),
-        "valid": verdict.valid & _same_words(tokens, truth),
+        "valid": valid,
     }
     items = probes.lengths.shape[1]
     seen, comparable = np.arange(2 * items) < items, jnp.tile(probes.has_unseen, 2)
