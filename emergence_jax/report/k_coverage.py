@@ -68,6 +68,7 @@ def build(run: Run) -> Report:
             "The models' exponent in each setting with its 95% interval, beside that of coverage.",
             partial(figures.exponents, report.fits),
         )
+        report.parts.insert(0, report.parts.pop())  # The page opens with the comparison.
     return report
 
 
