@@ -96,8 +96,8 @@ class Predictor:
 
         shortest = jnp.min(lengths)
         cache = jax.lax.fori_loop(0, shortest - 1, read_token, self.apply("start", rows, total))
-        start = (shortest, tokens, jnp.zeros(rows, bool), cache)
-        return jax.lax.while_loop(unfinished, write_token, start)[1]
+        ended = jnp.zeros(rows, bool) if at_most is None else at_most < 1
+        return jax.lax.while_loop(unfinished, write_token, (shortest, tokens, ended, cache))[1]
 
     def apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
         """Calls any method of the network, such as `residuals`."""

@@ -149,6 +149,15 @@ def test_cached_decoding_equals_uncached():
         assert list(row) == tokens
 
 
+def test_a_limit_on_new_tokens_only_cuts_a_row_short():
+    model, end, key = random_model(NANO), 4, jax.random.key(0)
+    prompts = np.random.default_rng(4).integers(11, size=(20, 8))
+    lengths, at_most = np.arange(20) % 4 + 1, np.arange(20) % 5
+    decode = jax.jit(lambda limit: model.generate(prompts, lengths, key, end=end, at_most=limit))
+    allowed = np.arange(8) < (lengths + at_most)[:, None]
+    np.testing.assert_array_equal(decode(at_most), np.where(allowed, decode(None), end))
+
+
 def test_a_long_cache_gives_the_full_pass_at_every_position():
     model = random_model(NANO, length=44)
     tokens = np.random.default_rng(5).integers(11, size=(2, 44))
