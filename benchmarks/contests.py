@@ -115,7 +115,8 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
         variants["`torch.compile`, by token"] = Variant(compiled, compile=True, by_token=True)
         variants[f"{vmap}, by token"] = Variant(mapped, vmap=True, by_token=True)
     elif not plan.wide:
-        variants["eager, in passes"] = Variant(passes=_LANGUAGE_PASSES)
+        for name in ("eager", "`torch.compile`"):
+            variants[f"{name}, in passes"] = variants[name]._replace(passes=_LANGUAGE_PASSES)
     if plan.wide:
         variants[f"{vmap}, compiled"] = Variant(
             mapped, compile=True, vmap=True, by_token=workload == "two_hop"
