@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 _SHORT_CACHES = (16, 40)
 
@@ -29,11 +29,20 @@ def attend(
     q, k, v = (x.reshape(rows, -1, heads, width // heads) for x in (q, k, v))
     visible = jnp.tri(last, total, total - last, dtype=bool)
     if segments is not None:
-        visible &= segments[:, None, -last:, None] == segments[:, None, None, :]
+        visible = _own_past(segments)[:, None, -last:]
+    q = q * (width // heads) ** -0.5
     scores = jnp.einsum("bshd,bthd->bhst", q, k, preferred_element_type=jnp.float32)
-    weights = jax.nn.softmax(jnp.where(visible, scores * (width // heads) ** -0.5, -jnp.inf))
+    weights = jax.nn.softmax(jnp.where(visible, scores, -jnp.inf))
     mixed = jnp.einsum("bhst,bthd->bshd", dropout(weights).astype(v.dtype), v)
     return mixed.reshape(rows, last, width)
+
+
+def _own_past(segments: Int[Array, "B T"]) -> Bool[Array, "B T T"]:
+    """As a range of places. Comparing segments inside the softmax would stop its vectorisation."""
+    places = jnp.arange(segments.shape[1])
+    begins = jnp.pad(segments[:, 1:] != segments[:, :-1], ((0, 0), (1, 0)))
+    first = jax.lax.cummax(begins * places, axis=1)
+    return (first[..., None] <= places) & (places <= places[:, None])
 
 
 def attend_to_few(

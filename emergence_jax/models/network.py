@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 
 from emergence_jax.models.columns import SHORT_ROW, Column
 from emergence_jax.models.embedding import rows_of
+from emergence_jax.models.layers import LayerNorm
 from emergence_jax.settings import Settings, setting
 
 
@@ -46,7 +47,7 @@ class Architecture(Settings, ABC):
         """
 
     def norm(self, name: str) -> nn.Module:
-        return nn.LayerNorm(epsilon=1e-5, use_bias=self.bias, name=name)
+        return LayerNorm(self.bias, name=name)
 
 
 class Network(nn.Module):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
-import jax
 from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, Int
@@ -18,6 +18,7 @@ from emergence_jax.models.attention import (
     empty_cache,
 )
 from emergence_jax.models.columns import Column
+from emergence_jax.models.layers import exact_gelu, narrowing_product, tanh_gelu
 from emergence_jax.models.network import Architecture
 from emergence_jax.settings import setting
 
@@ -45,16 +46,17 @@ class TransformerBlock(nn.Module):
     def setup(self) -> None:
         s = self.settings
 
-        def dense(features: int, std: float = s.weight_std) -> nn.Dense:
+        def dense(features: int, std: float = s.weight_std, **options: Any) -> nn.Dense:
             init = nn.initializers.normal(std)
-            return nn.Dense(features, s.bias, self.dtype, kernel_init=init)
+            return nn.Dense(features, s.bias, self.dtype, kernel_init=init, **options)
 
         # 2·layers branches add to the stream, and its variance should not grow with them.
         residual_std = s.weight_std / (2 * s.layers) ** 0.5
         self.attention_norm, self.mlp_norm = s.norm("attention_norm"), s.norm("mlp_norm")
         self.query, self.key, self.value = dense(s.width), dense(s.width), dense(s.width)
         self.out = dense(s.width, residual_std)
-        self.up, self.down = dense(s.mlp_ratio * s.width), dense(s.width, residual_std)
+        self.up = dense(s.mlp_ratio * s.width)
+        self.down = dense(s.width, residual_std, dot_general=narrowing_product)
         self.dropout = nn.Dropout(s.dropout)
 
     def __call__(
@@ -103,15 +105,10 @@ class TransformerBlock(nn.Module):
         return [write(t) for t in range(len(columns) - last, len(columns))]
 
     def _write(
-        self, x: Float[Array, "*N D"], mixed: Float[Array, "*N D"], train: bool
-    ) -> Float[Array, "*N D"]:
+        self, x: Float[Array, "N D"], mixed: Float[Array, "N D"], train: bool
+    ) -> Float[Array, "N D"]:
         """Adds what attention has mixed to the stream, and then the MLP's output."""
         x += self.dropout(self.out(mixed), deterministic=not train)
-        gelu = nn.gelu if self.settings.gelu == "tanh" else _exact_gelu
+        gelu = tanh_gelu if self.settings.gelu == "tanh" else exact_gelu
         hidden = gelu(self.up(self.mlp_norm(x)))
         return x + self.dropout(self.down(hidden), deterministic=not train)
-
-
-def _exact_gelu(x: Float[Array, "*N"]) -> Float[Array, "*N"]:
-    """JAX's own uses erfc, which costs several times as much on a CPU."""
-    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))

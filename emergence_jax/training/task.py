@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     targets: Int[Array, "B S"]  # The token that should follow each of the last S positions.
     weights: Float[Array, "B S"] | None = None  # The loss is the weighted mean. None: all ones.
     positions: Int[Array, "B T"] | None = None  # Restart at 0 with each packed example.
-    segments: Int[Array, "B T"] | None = None  # A token sees only its own segment.
+    segments: Int[Array, "B T"] | None = None  # A token sees only its own run of equal numbers.
     redraws: Int[Array, ""] | None = None  # How often the batch overflowed and was drawn again.
 
 
