@@ -50,21 +50,31 @@ def attend_to_few(
     keys: Sequence[Float[Array, "B D"]],
     values: Sequence[Float[Array, "B D"]],
     heads: int,
-    dropout: Dropout,
+    dropout: Dropout | None,
 ) -> Float[Array, "B D"]:
     """One position attends to a few, each given as its own array.
 
     A batch of tiny products runs far below a machine's speed. Here every operation is elementwise
-    or one tall product with the 0/1 matrix that says which head a feature belongs to.
+    or one tall product with the 0/1 matrix that says which head a feature belongs to. Keys and
+    values are taken relative to the first, which so needs no products of its own.
     """
     width = q.shape[-1]
     head_of = jnp.asarray(np.repeat(np.eye(heads), width // heads, axis=0), q.dtype)
-    if len(keys) == 1:
-        return values[0] * (dropout(jnp.ones((len(q), heads), q.dtype)) @ head_of.T)
-    scores = [jnp.matmul(q * k, head_of, preferred_element_type=jnp.float32) for k in keys]
-    weights = dropout(jax.nn.softmax(jnp.stack(scores) * (width // heads) ** -0.5, axis=0))
-    terms = [(w.astype(q.dtype) @ head_of.T) * v for w, v in zip(weights, values, strict=True)]
-    return sum(terms[1:], terms[0])
+
+    def by_feature(weight: Float[Array, "B H"]) -> Float[Array, "B D"]:
+        return weight.astype(q.dtype) @ head_of.T
+
+    scores = [jnp.zeros((len(q), heads))] + [
+        jnp.matmul(q * (k - keys[0]), head_of, preferred_element_type=jnp.float32) for k in keys[1:]
+    ]
+    weights = jax.nn.softmax(jnp.stack(scores) * (width // heads) ** -0.5, axis=0)
+    mixed = values[0]
+    if dropout is not None:  # The weights then do not add up to one.
+        weights = dropout(weights)
+        mixed = mixed * by_feature(weights.sum(0))
+    for weight, value in zip(weights[1:], values[1:], strict=True):
+        mixed = mixed + by_feature(weight) * (value - values[0])
+    return mixed
 
 
 def empty_cache(rows: int, heads: int, total: int, d: int, dtype: DTypeLike) -> Cache:

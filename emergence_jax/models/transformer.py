@@ -90,11 +90,9 @@ class TransformerBlock(nn.Module):
         keys = [column.map(self.key).by_row() for column in h]
         values = [column.map(self.value) for column in h]
         v = [column.by_row() for column in values]
-        mix = partial(
-            attend_to_few,
-            heads=self.settings.heads,
-            dropout=partial(self.dropout, deterministic=not train),
-        )
+        drops = train and self.settings.dropout
+        dropout = partial(self.dropout, deterministic=False) if drops else None
+        mix = partial(attend_to_few, heads=self.settings.heads, dropout=dropout)
 
         def write(t: int) -> Column:
             if t == 0 and columns[0].tokens is not None:  # It attends to itself alone.

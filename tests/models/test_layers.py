@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from emergence_jax.models.attention import attend
+from emergence_jax.models.attention import attend, attend_to_few
 from emergence_jax.models.layers import LayerNorm, exact_gelu, narrowing_product, tanh_gelu
 
 pytestmark = pytest.mark.device
@@ -60,3 +60,21 @@ def test_a_token_attends_to_the_past_of_its_own_segment(last):
 
     k, v = normal(2, 3, 7, 8)
     assert_twins(fast, plain, normal(3, last, 8), k, v)
+
+
+@pytest.mark.parametrize("positions", [1, 2, 4])
+@pytest.mark.parametrize("drops", [False, True])
+def test_attending_to_a_few_is_attending_from_the_last_position(positions, drops):
+    kept = 2.0 * (normal(positions, 5, 2) > 0) if drops else jnp.ones((positions, 5, 2))
+
+    def plain(q, k, v):
+        k, v = k.swapaxes(0, 1), v.swapaxes(0, 1)
+        by_head = kept.transpose(1, 2, 0)[:, :, None]
+        return attend(q[:, None], k, v, 2, None, lambda weights: weights * by_head)[:, 0]
+
+    def fast(q, k, v):
+        dropout = (lambda weights: weights * kept) if drops else None
+        return attend_to_few(q, list(k), list(v), 2, dropout)
+
+    k, v = normal(2, positions, 5, 8)
+    assert_twins(fast, plain, normal(5, 8), k, v)
