@@ -16,7 +16,6 @@ from jax.sharding import Mesh, NamedSharding
 from emergence_jax.errors import UsageError
 
 _NARROW = 64
-_WITHOUT_YNNPACK: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 def start(require: str | None = None, hosts: dict[str, Any] | None = None) -> None:
@@ -52,20 +51,22 @@ def on_cpu() -> bool:
 
 
 def compiler_options(width: int) -> dict[str, Any]:
-    """For a model of this width.
-
-    XLA's default library spreads even a small product over the cores, which other members need.
-    Without it a narrow model trains about a seventh faster on x86, and a wider one no faster.
-    """
-    narrow_on_x86 = on_cpu() and width <= _NARROW and platform.machine() in ("x86_64", "AMD64")
-    return _WITHOUT_YNNPACK if narrow_on_x86 and _knows_ynnpack() else {}
+    """For a model of this width."""
+    if not (on_cpu() and platform.machine() in ("x86_64", "AMD64")):
+        return {}
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits.
+    if width <= _NARROW:
+        # This library spreads even a small product over the cores, which other members need.
+        # Without it a narrow model trains about a seventh faster, and a wider one no faster.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""
+    return {name: value for name, value in options.items() if _xla_knows(name, value)}
 
 
 @cache
-def _knows_ynnpack() -> bool:
-    """The option is experimental, so a later XLA may drop it."""
+def _xla_knows(option: str, value: Any) -> bool:
+    """A later XLA may drop an option."""
     try:
-        jax.jit(lambda: 0).lower().compile(_WITHOUT_YNNPACK)
+        jax.jit(lambda: 0).lower().compile({option: value})
     except jax.errors.JaxRuntimeError:
         return False
     return True
