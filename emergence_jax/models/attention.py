@@ -27,8 +27,9 @@ def attend(
     """The last S positions attend to what precedes them in their own segment."""
     (rows, last, width), total = q.shape, k.shape[1]
     q, k, v = (x.reshape(rows, -1, heads, width // heads) for x in (q, k, v))
-    visible = jnp.tri(last, total, total - last, dtype=bool)
-    if segments is not None:
+    if segments is None:
+        visible = jnp.tri(last, total, total - last, dtype=bool)
+    else:
         visible = _own_past(segments)[:, None, -last:]
     q = q * (width // heads) ** -0.5
     scores = jnp.einsum("bshd,bthd->bhst", q, k, preferred_element_type=jnp.float32)
