@@ -50,8 +50,9 @@ class Group(NamedTuple):
         beside: Sequence[Line] = (),
         **more: Any,
     ) -> Panel:
-        """Learning curves over log step, by their labels."""
-        curves = {n: self.run.curves(m, self.members) for n, m in self.scored(metrics).items()}
+        """Learning curves over log step, by their labels. A missing one keeps its colour free."""
+        curves = dict.fromkeys(metrics, pd.DataFrame())
+        curves |= {n: self.run.curves(m, self.members) for n, m in self.scored(metrics).items()}
         return Panel([*lines(curves, ordered), *beside], "step", y, title, log="x", **more)
 
 

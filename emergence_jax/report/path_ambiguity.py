@@ -38,8 +38,7 @@ def build(run: Run) -> Report:
         Chart([_accuracy(run, axes, part) for axes, part in groups], sharey=True),
     )
     largest = [(axes, _largest(part)) for axes, part in groups]
-    ends = (f"{pooled_scores(seeds)['by seed']:.2f}{aside(axes)}" for axes, seeds in largest)
-    report.finding = f"With the most data, in-domain accuracy ends at {'; '.join(ends)}."
+    report.finding = _finding(largest)
     panels = []
     for axes, seeds in largest:
         curves = {name: run.curves(f"{split}_accuracy", seeds) for name, split in _CURVES.items()}
@@ -64,6 +63,13 @@ def build(run: Run) -> Report:
             site_maps("iicg", gaps),
         )
     return report
+
+
+def _finding(largest: list[tuple[Labels, pd.DataFrame]]) -> str:
+    ends = [(pooled_scores(seeds)["by seed"], axes) for axes, seeds in largest]
+    ranked = [f"{end:.2f}{aside(axes)}" for end, axes in sorted(ends, key=lambda end: end[0].value)]
+    where = f"between {ranked[0]} and {ranked[-1]}" if len(ranked) > 1 else f"at {ranked[0]}"
+    return f"With the most data, in-domain accuracy ends {where}."
 
 
 def _largest(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """Figures 4 and 5: when each ability rises, and which rise together (Definition 3.1)."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,10 +14,11 @@ from emergence_jax.analysis.curves import BAND, final
 from emergence_jax.analysis.language import change_at, graph_curves, percolation
 from emergence_jax.report.charts import SHARE, Chart, line
 from emergence_jax.report.language import Group, groups, show_generations
-from emergence_jax.report.page import Report, steps
+from emergence_jax.report.page import Report, short_axes, steps
 from emergence_jax.report.style import GREY
 from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
+from emergence_jax.theory.estimate import Estimate
 
 _LANGUAGE = {
     "grammar": "free/grammatical",
@@ -35,9 +38,18 @@ _BY_PAIR = {
 }
 
 
+class _Shown(NamedTuple):
+    group: Group
+    starts: dict[str, Estimate]
+    phases: list[onsets.Phase]
+    rises: list[Labels]
+    jump: list[Labels]
+
+
 def build(run: Run) -> Report:
     report, rises = Report("The phases of learning a language"), dict[str, onsets.Found]()
     report.findings |= {"transitions": [], "phases": [], "jump": []}
+    shown = []
     for group in groups(run, report):
         abilities = group.scored(_LANGUAGE | _TASKS)
         metrics = abilities | {f"exact, {n}": m for n, m in _by_length(group, "exact").items()}
@@ -63,15 +75,29 @@ def build(run: Run) -> Report:
         jump = list(_jump(group, rises))
         report.findings["jump"] += [{"axes": group.axes} | row for row in jump]
         if group.drawn:
-            report.conclude(_finding(phases, group.where))
-            caption = f"Each ability's highest rise{group.where}, in steps, with 95% intervals:"
-            report.table(caption, pd.DataFrame(rows))
-            caption = "The loss's change while longer sentences jump, and just before:"
-            report.table(caption, pd.DataFrame(jump))
-            _figures(report, group, phases)
+            shown.append(
+                _Shown(group, {name: found[name].onset for name in abilities}, phases, rows, jump)
+            )
+    if len(shown) > 1:
+        _overview(report, shown)
+    for one in shown:
+        report.conclude(_finding(one.phases, one.group.where))
+        caption = f"Each ability's highest rise{one.group.where}, in steps, with 95% intervals:"
+        report.table(caption, pd.DataFrame(one.rises))
+        caption = "The loss's change while longer sentences jump, and just before:"
+        report.table(caption, pd.DataFrame(one.jump))
+        _figures(report, one.group, one.phases)
     report.tables["onsets"] = onsets.table(run, rises)
     show_generations(run, report)
     return report
+
+
+def _overview(report: Report, shown: list[_Shown]) -> None:
+    firsts = Counter(" and ".join(one.phases[0][0]) if one.phases else "nothing" for one in shown)
+    each = (f"{names} in {count} of {len(shown)} settings" for names, count in firsts.most_common())
+    report.conclude(f"What rises first: {'; '.join(each)}.")
+    rows = [one.group.axes | {n: steps(at) for n, at in one.starts.items()} for one in shown]
+    report.table("Onsets in steps, with 95% intervals:", short_axes(rows))
 
 
 def _finding(phases: list[onsets.Phase], where: str) -> str:

@@ -46,13 +46,17 @@ def describe(
         return
     report.finding = _finding(answers)
     report.tables[table] = pd.concat(a.table.assign(**a.axes) for a in answers)
+    cautioned: dict[str, list[str]] = {}  # A caution that several answers share is given once.
     for answer in answers:
         report.findings["thresholds"] += [answer.axes | size for size in answer.sizes]
-        report.warnings += [
-            f"{text}{aside(answer.axes)}." for text in _cautions(report, answer, refit)
-        ]
+        for text in _cautions(report, answer, refit):
+            cautioned.setdefault(text, []).append(label(answer.axes))
         _fits(report, answer)
         _tables(report, answer, printed=len(answers) <= 4)
+    report.warnings += [
+        f"{text} ({'; '.join(where)})." if any(where) else f"{text}."
+        for text, where in cautioned.items()
+    ]
     overview = []
     for answer, base, ratio in comparisons(answers):
         overview.append(answer.axes | {"law": law(answer), "÷ the first": _factor(ratio)})

@@ -23,6 +23,7 @@ def add(report: Report, run: Run, answers: list[Answer]) -> None:
     some = (
         f" {len(shown)} of {len(answers)} settings are shown." if len(shown) < len(answers) else ""
     )
+    band = f" {BAND}" if any(answer.question.of == STEP for answer in shown) else ""
     figures: dict[str, tuple[Callable[[Answer], Iterator[Panel]], str]] = {
         "law": (
             _law,
@@ -31,7 +32,7 @@ def add(report: Report, run: Run, answers: list[Answer]) -> None:
         ),
         "response": (
             partial(_response, run, False),
-            f"What the members scored. Dotted: the level. Dashed: the closest predictor. {BAND}",
+            f"What the members scored. Dotted: the level. Dashed: the closest predictor.{band}",
         ),
         "collapse": (
             partial(_response, run, True),
@@ -121,7 +122,7 @@ def _slopes(answer: Answer) -> Iterator[Panel]:
 
 
 def _ratios(answer: Answer) -> Iterator[Panel]:
-    if len(answer.question.against) == 1:
+    if len(answer.question.against) == 1 and len(answer.sizes) > 1:
         (size,), ratios = answer.question.against, {}
         models = dict(list(answer.sources[MODEL].groupby(size)))
         for source in (name for name in answer.ratios if not name.startswith("true_")):

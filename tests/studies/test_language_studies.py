@@ -98,6 +98,7 @@ def test_phases_groups_what_rises_together_and_says_none_of_a_smooth_curve(sweep
     report = phases.build(with_curves(sweep[0], curves))
     found = [phase["abilities"] for phase in report.findings["phases"][:2]]
     assert found == [["grammar"], ["conditional generation", "unscrambling, exact"]]
+    assert report.finding == "What rises first: grammar in 2 of 2 settings."
     by_metric = {row["metric"]: row for row in report.findings["transitions"]}
     assert by_metric["free/grammatical"]["midpoint"].value == pytest.approx(100, rel=0.05)
     assert by_metric["free/grammatical"]["loss_change"].value == pytest.approx(-1.6, abs=0.1)

@@ -118,6 +118,12 @@ def test_a_search_that_ends_in_a_wide_bracket_says_so(tmp_path):
     assert sum("between train_size 30 and 30,000" in text for text in summary["warnings"]) == 2
 
 
+def test_a_warning_that_two_laws_share_is_given_once(tmp_path):
+    summary = planted(tmp_path, "task.n=10 task.rate=0.3,0.4 threshold.between=(2,20)")
+    (warning,) = summary["warnings"]
+    assert warning.endswith("or train longer (rate = 0.3; rate = 0.4).")
+
+
 def test_settings_follow_a_size_and_the_report_names_them(tmp_path, capsys):
     follow = "--config.follow=('train.steps ~ task.n at 10', 'task.rate ~ task.n^-1 at 10')"
     run = tiny.trained(tmp_path, "task.n=10,20", follow, config=PLANTED)
