@@ -34,7 +34,10 @@ class Predictor:
         positions: Int[Array, "B T"] | None = None,
         segments: Int[Array, "B T"] | None = None,
     ) -> Float[Array, "B S V"]:
-        """The logits of the next token at the `last` positions, or at all."""
+        """The logits of the next token at the `last` positions of `tokens`, or at all.
+
+        `positions` and `segments` describe rows that pack several examples, as in `Batch`.
+        """
         return self.apply("__call__", tokens, last=last, positions=positions, segments=segments)
 
     def generate(
@@ -49,8 +52,8 @@ class Predictor:
     ) -> Int[Array, "B T"]:
         """Keeps each row's first `lengths` tokens (one or more) and decodes the rest, with a cache.
 
-        Temperature 0 is greedy. Once a row has generated `end`, or `at_most` tokens, the rest of it
-        is `end`.
+        `prompts` is as wide as the result. `key` draws the samples, and `temperature` 0 is greedy.
+        Once a row has generated `end`, or `at_most` tokens, the rest of it is `end`.
         """
         decode = partial(self._decode, self.apply("readout"), temperature, end)
         if at_most is None:

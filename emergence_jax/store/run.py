@@ -135,7 +135,10 @@ class Run:
         return pd.DataFrame(rows).merge(final, "left", "member", suffixes=("", "_metric"))
 
     def curves(self, metric: str, members: pd.DataFrame | None = None) -> pd.DataFrame:
-        """A metric with a row for each step and a column for each of these members, or of all."""
+        """`metric` with a row for each step, and a column for each of `members`: by default all.
+
+        `members` is some rows of `Run.members`, as in the class's example.
+        """
         rows = self.metrics[self.metrics["metric"] == metric].astype({"member": str})
         curves = rows.pivot(index="step", columns="member", values="value")
         if members is None:
@@ -143,7 +146,13 @@ class Run:
         return curves.reindex(columns=members["member"].unique()).dropna(how="all")
 
     def table(self, name: str) -> pd.DataFrame:
-        """The rows that the chains gave under this name, each with its chain's seed and axes."""
+        """The rows that the study recorded under `name`, each with its seed and axes; maybe none.
+
+        Tables that the report derives, such as `onsets`, are only in the folder `tables/`.
+
+        Example:
+            >>> Run("runs/k_coverage-smoke").table("thresholds")[["n", "n_req"]]
+        """
         rows = [
             labels | dict(zip(columns, values, strict=True))
             for labels, record in self._chains

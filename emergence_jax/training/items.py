@@ -22,6 +22,13 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Items:
+    """What a task's `probe_items` gives: N inputs of T tokens, and what to look for in them.
+
+    Example:
+        >>> groups = {"parity": tokens.sum(1) % 2}
+        >>> Items(tokens, ["a", "b"], groups, {}, np.arange(vocab_size), room=len(tokens))
+    """
+
     tokens: Int[np.ndarray, "N T"]
     positions: Sequence[str]  # Their names.
     groupings: Mapping[str, Labels]  # The picture of the clusters shows the first.

@@ -60,7 +60,7 @@ class Task(Settings, ABC):
     def build(self, seed: int) -> Data:
         """One member's NumPy arrays, made on the host from its data seed.
 
-        Where their shapes differ within a cohort, the engine pads them with zeros at the end.
+        Members that train together have theirs padded to one shape, with zeros at the end.
         """
 
     @abstractmethod

@@ -73,6 +73,8 @@ class Analysis:
         >>> analysis = Analysis(train, Examples.of(["bob c"]))
         >>> analysis.cutoff, analysis.implied(), analysis.explain(0).chain[0].after
         (array([2]), ['r'], ('ann', 'c'))
+        >>> analysis.implied(k=3), analysis.conflict(), analysis.suggest(count=1, k=2)
+        ([None], array([False]), [])
     """
 
     def __init__(
@@ -118,16 +120,16 @@ class Analysis:
         return self._known
 
     def implied(self, k: int | None = None) -> list[str | None]:
-        """The answer that k-coverage implies for each test item; by default at its own cutoff."""
+        """Each test item's implied answer, or None, at `k`: by default at its own cutoff."""
         words = [*self._answers, None]
         return [words[answer] for answer in self._at(self._answer, k).tolist()]
 
     def conflict(self, k: int | None = None) -> np.ndarray:
-        """Whether each test item connects to training inputs with different answers."""
+        """Whether each test item connects, at `k`, to training inputs with different answers."""
         return self._at(self._conflict, k)
 
     def explain(self, item: int, k: int | None = None) -> Explanation:
-        """Traces the test item with this index to its implied answer; by default at its cutoff."""
+        """Traces test item number `item` to its implied answer at `k`, by default its cutoff."""
         if not 0 <= item < len(self.test):
             raise UsageError(f"There is no test item {item}. Choose 0 to {len(self.test) - 1}.")
         k = int(self.cutoff[item]) if k is None else self._checked(k)
@@ -151,7 +153,7 @@ class Analysis:
     def suggest(self, count: int = 10, k: int | None = None) -> list[Suggestion]:
         """At most `count` new inputs in all, the most promising for k-coverage first.
 
-        Test inputs are never suggested: training on them would spoil the test.
+        `k` is `next_k()` by default. Test inputs are never suggested: they would spoil the test.
         """
         k = self.next_k() if k is None else self._checked(k)
         found = []

@@ -62,7 +62,12 @@ class DegreeDistribution:
     def power_law(
         cls, gamma: float, smallest: int = 1, largest: float = math.inf
     ) -> "DegreeDistribution":
-        """P(k) ∝ k^−γ from `smallest` to `largest`."""
+        """P(k) ∝ k^−`gamma` for the degrees from `smallest` to `largest`.
+
+        Example:
+            >>> DegreeDistribution.power_law(gamma=2, largest=2).probabilities.round(2)
+            array([0.8, 0.2])
+        """
         if not (1 <= smallest <= largest and (gamma > 2 or largest < math.inf)):
             raise UsageError(
                 "A power law needs 1 ≤ smallest ≤ largest, and gamma above 2 or a finite largest "
