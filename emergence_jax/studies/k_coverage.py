@@ -222,7 +222,7 @@ class KCoverage(Scaling, stored_as="KCoverage"):
     def _bracket(self, splits: Splits, sizes: Any, margin: Any, searching: bool = False) -> Row:
         ends = bracket_of(np.asarray(sizes, float), np.asarray(margin) >= 0)
         low, high = (int(end) if 0 < end < np.inf else None for end in ends)
-        if low is None and not searching:
+        if high and high == np.min(sizes) and not searching:
             low = high  # The smallest size has passed.
         return {
             "n": self.task.n,

@@ -102,6 +102,14 @@ def test_the_check_can_be_extended_to_a_finished_run_with_an_axis_of_none(tmp_pa
     assert sorted(longer["train.stop.patience_epochs"].fillna(0)) == [0, 0, 200, 200]
 
 
+def test_a_stray_failure_above_the_smallest_size_gives_a_bound_and_no_n_req(tmp_path, known):
+    settings = "task.n=12,17 search.rounds=1 search.probes_per_round=4 search.start=100"
+    known(tmp_path, lambda member: not 92 < member.task.train_size < 100, settings)
+    brackets = Run(tmp_path).table("thresholds")
+    assert (brackets["high"] > 100).tolist() == [True, True]
+    assert brackets[["low", "n_req"]].isna().all(axis=None)
+
+
 def test_a_size_that_is_never_reached_is_fitted_as_a_bound(tmp_path, known):
     fits, flags = known(tmp_path, lambda member: enough_data(member) and member.task.n < 34)
     fit, unflagged = fits
