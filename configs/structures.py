@@ -25,7 +25,7 @@ def get_config(size: str) -> ConfigDict:
     # A good first guess spares members. A chain of thought needs far less than coverage does.
     config.cases["parallel 2-hop"].search = {"start_k": 2, "start_factor": 0.9}
     config.cases["3-hop"].search = {"start_k": 2, "start_factor": 1.7}
-    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.4}
+    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.44}
     config.search.start, config.follow = None, ()
 
     if size == "plain":  # The least sizes at which N_req should take under half of the pool.
@@ -34,6 +34,8 @@ def get_config(size: str) -> ConfigDict:
         config.optimizer.weight_decay = 0.32
         config.search.probes_per_round = 3
         config.follow = steps_follow_n(largest=15)
+        for case in ("parallel 2-hop", "3-hop with thought"):  # To end within half an hour.
+            config.cases[case].search.check_model = "none"
         config.cases["2-hop"].task.n = [20, 25, 30]
         config.cases["2-hop"].follow = steps_follow_n(largest=30)
     if size == "smoke":
