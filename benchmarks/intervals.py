@@ -87,8 +87,8 @@ def search(scenario: Scenario, n: int, truth: float, rng: np.random.Generator) -
         distance = np.log(following / truth) + rng.normal(0, scenario.scatter, scenario.probes)
         scores = rng.binomial(_TEST_ITEMS, scenario.response(distance, n)) / _TEST_ITEMS
         values, margin = np.append(values, following), np.append(margin, margins(scores, LEVEL))
-        found = next_round(values, margin, between, scenario.probes)
-        if found is None or (found.narrows and done == scenario.rounds):
+        found = next_round(values, margin, between, scenario.probes, done != scenario.rounds)
+        if found is None:
             break
         following, done = found.values, done + found.narrows
     seeds = rng.integers(2**31, size=len(values))

@@ -32,10 +32,8 @@ def get_config(size: str) -> ConfigDict:
         config.task.update(n=[10, 12, 15], vocab_multiple=32)
         config.train.update(steps=3000, batch_size=256)
         config.optimizer.weight_decay = 0.32
-        config.search.probes_per_round = 3
+        config.search.update(probes_per_round=3, check_model="none")  # To end in half an hour.
         config.follow = steps_follow_n(largest=15)
-        for case in ("parallel 2-hop", "3-hop with thought"):  # To end within half an hour.
-            config.cases[case].search.check_model = "none"
         config.cases["2-hop"].task.n = [20, 25, 30]
         config.cases["2-hop"].follow = steps_follow_n(largest=30)
     if size == "smoke":

@@ -86,8 +86,8 @@ class Scaling(ScalingSpace, stored_as="Scaling"):
             margin = tried["margin"].to_numpy()
             if not self._graded(probes) and (margin >= 0).any():
                 margin = np.where(margin >= 0, np.inf, -np.inf)
-            following = next_round(tried["value"].to_numpy(float), margin, (low, high), count)
-            if following is None or (following.narrows and done == self.search.rounds):
+            so_far, may_narrow = tried["value"].to_numpy(float), done != self.search.rounds
+            if (following := next_round(so_far, margin, (low, high), count, may_narrow)) is None:
                 return
             values, done = following.values, done + following.narrows
 

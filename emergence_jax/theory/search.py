@@ -72,32 +72,40 @@ def search(grid: Sequence[float], passes: Callable[[float], bool], guess: float)
     return outcomes
 
 
-def next_round(values: Column, margin: Column, between: Range, count: int) -> Round | None:
+def next_round(
+    values: Column, margin: Column, between: Range, count: int, may_narrow: bool = True
+) -> Round | None:
     """Where `count` more members say most about the threshold, after a first round.
 
-    None if the threshold lies outside `between`. `margin` is as in `response.margins`.
+    None if the threshold lies outside `between`. `margin` is as in `response.margins`. Without
+    `may_narrow`, it is also None once the threshold is known to lie among the values.
     """
     rising = values < falls_again(values, margin >= 0)
     values, margin = values[rising], margin[rising]
     least, most = values.min(), values.max()
     outwards = max(most / least, _LEAST_STRIDE) ** (np.arange(1, count + 1) / count)
+    down = Round(np.maximum(least / outwards, between[0]), False) if least > between[0] else None
+    up = Round(np.minimum(most * outwards, between[1]), False) if most < between[1] else None
     if (margin >= 0).all():
-        lower = np.maximum(least / outwards, between[0])
-        return Round(lower, False) if least > between[0] else None
+        return down
     if (margin < 0).all():
-        if most < between[1]:
-            return Round(np.minimum(most * outwards, between[1]), False)
+        if up or not may_narrow:
+            return up
         # A response that falls again may pass only between two of the values so far.
         best = values[margin.argmax()]
         if margin.max() <= margin[values == most].max() + _PEAK:
             return None
         low, high = values[values < best].max(initial=least), values[values > best].min()
     elif implied := implied_thresholds(values, margin):
+        if not may_narrow:
+            return None
         centre = np.clip(typical_value(implied.low, implied.high).value, least, most)
         reach = np.exp(_REACH / implied.slope)
         return Round(np.clip(np.geomspace(centre / reach, centre * reach, count), *between), True)
     else:
         low, high = bracket_of(values, margin >= 0)
+        if not may_narrow:  # One stray outcome at an end leaves the bracket open there.
+            return (down if low == 0 else None) or (up if high == np.inf and rising.all() else None)
         low, high = max(low, least), min(high, most)
     return Round(np.geomspace(low, high, count + 2)[1:-1], True)
 

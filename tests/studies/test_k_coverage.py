@@ -33,11 +33,13 @@ def test_the_smoke_size_ends_in_a_report(tmp_path, capsys):
     assert {path.suffix for path in tmp_path.glob("figures/law.*")} == {".png", ".pdf"}
 
     accuracy = run.members.set_index(["chain", "task.train_size"])["id_accuracy"]
-    brackets = run.table("thresholds").query("state == 'reached'")
-    assert len(brackets) == 2
+    # So few test items are noisy, and rounding decides whether a bracket has both its ends.
+    brackets = run.table("thresholds").astype({"low": float, "high": float})
+    assert brackets[["low", "high"]].notna().any(axis=1).tolist() == [True, True]
     for row in brackets.itertuples():
-        at = accuracy[row.chain]
-        assert at[at.index <= row.low].max() < row.target <= at[at.index >= row.high].min() + 1e-6
+        passed = accuracy[row.chain] >= row.target - 1e-6
+        assert not passed[passed.index <= row.low].any()
+        assert passed[passed.index >= row.high].all()
 
 
 @pytest.fixture
@@ -102,12 +104,14 @@ def test_the_check_can_be_extended_to_a_finished_run_with_an_axis_of_none(tmp_pa
     assert sorted(longer["train.stop.patience_epochs"].fillna(0)) == [0, 0, 200, 200]
 
 
-def test_a_stray_failure_above_the_smallest_size_gives_a_bound_and_no_n_req(tmp_path, known):
+@pytest.mark.parametrize("least", [1, 87])
+def test_a_stray_failure_is_searched_past_or_else_gives_no_n_req(tmp_path, known, least):
     settings = "task.n=12,17 search.rounds=1 search.probes_per_round=4 search.start=100"
-    known(tmp_path, lambda member: not 92 < member.task.train_size < 100, settings)
+    settings += f" threshold.between=({least},500)"
+    known(tmp_path, lambda m: 60 < m.task.train_size < 92 or m.task.train_size > 100, settings)
     brackets = Run(tmp_path).table("thresholds")
     assert (brackets["high"] > 100).tolist() == [True, True]
-    assert brackets[["low", "n_req"]].isna().all(axis=None)
+    assert brackets["n_req"].isna().tolist() == [least > 60] * 2
 
 
 def test_a_size_that_is_never_reached_is_fitted_as_a_bound(tmp_path, known):
