@@ -91,6 +91,7 @@ def test_weight_decay_spares_the_state_matrix(params):
     assert params["block_0"]["log_rates"].ndim == 1  # The optimizer decays matrices only.
 
 
+@pytest.mark.slow
 def test_learns_two_hop():
     task = CompositionTask(n=8, p_seen=1.0, train_size=440, test_size=64)
     optimizer = AdamW(1e-2, weight_decay=0.5, beta2=0.98, warmup_steps=50, cooldown=0.3)

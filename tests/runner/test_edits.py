@@ -176,6 +176,7 @@ def test_an_error_in_a_users_optimizer_shows_their_line_and_blocks_no_folder(tmp
     assert tiny.trained(tmp_path / "run", "train.steps=20").finished
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_rule_file_and_goes_on_without_the_original(tmp_path):
     rules, folder = tmp_path / "mine.rules", tmp_path / "run"
     rules.write_text(text := "S -> subject link descriptor\n")

@@ -13,6 +13,7 @@ SEARCH = [
 ]
 
 
+@pytest.mark.slow
 def test_a_search_that_is_killed_ends_bit_for_bit_like_an_unbroken_one(tmp_path):
     command = [sys.executable, SOAK, "--kills=2", f"--folder={tmp_path / 'soak'}", "--", *SEARCH]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}

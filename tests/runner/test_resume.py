@@ -167,6 +167,7 @@ def test_members_that_diverge_or_reach_their_target_leave(tmp_path, whole, calls
         np.testing.assert_array_equal(own, whole.curves("loss")[twin].loc[: member.step])
 
 
+@pytest.mark.slow
 def test_a_run_saved_on_four_devices_resumes_on_two(tmp_path, whole):
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     first = tiny.in_new_process(tiny.arguments(tmp_path, f"{THREE} train.steps=20"), env=four)

@@ -119,9 +119,9 @@ def test_a_search_that_ends_in_a_wide_bracket_says_so(tmp_path):
 
 
 def test_a_warning_that_two_laws_share_is_given_once(tmp_path):
-    summary = planted(tmp_path, "task.n=10 task.rate=0.3,0.4 threshold.between=(2,20)")
-    (warning,) = summary["warnings"]
-    assert warning.endswith("or train longer (rate = 0.3; rate = 0.4).")
+    summary = planted(tmp_path, "task.n=10,20 task.rate=0.3,0.4 threshold.between=(2,20)")
+    shared = "or train longer (rate = 0.3; rate = 0.4)."
+    assert [warning.endswith(shared) for warning in summary["warnings"]] == [True, True]
 
 
 def test_settings_follow_a_size_and_the_report_names_them(tmp_path, capsys):
@@ -200,6 +200,7 @@ def test_real_models_need_the_data_that_a_coupon_collector_does(tmp_path):
     assert summary["thresholds"][-1]["threshold"] == pytest.approx(64 * np.log(5), rel=0.2)
 
 
+@pytest.mark.slow
 def test_the_same_task_needs_as_much_data_at_any_width(tmp_path):
     widths = {"task.n": 64, "model.width": [16, 48], "fit.against": ("model.width",)}
     summary = recall(tmp_path, N_REQ | widths)

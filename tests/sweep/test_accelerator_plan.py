@@ -75,6 +75,7 @@ def test_a_narrower_program_is_compiled_only_where_it_pays(monkeypatch):
     assert (width(200), width(2_000_000)) == (128, 1)
 
 
+@pytest.mark.slow
 def test_shapes_take_turns_and_a_signal_saves_them_all(tmp_path, monkeypatch):
     whole, layers = tiny.trained(tmp_path / "whole", TWO_SHAPES), []
 
@@ -129,6 +130,7 @@ def test_training_goes_on_during_a_save_and_a_studys_own_work(tmp_path, monkeypa
     assert list(run.table("waited")["for_training"]) == [True]
 
 
+@pytest.mark.slow
 def test_a_thinning_schedule_makes_one_call_between_evaluations(tmp_path, monkeypatch):
     calls, schedule = [], "seeds=0 train.steps=301 train.eval_every=1 train.eval_growth=3"
     spy_on_calls(monkeypatch, lambda cohort, updates: calls.append((updates, cohort._shape.stride)))
@@ -182,6 +184,7 @@ def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_pat
 
 
 @pytest.mark.parametrize("config", ["phases:smoke", "two_hop:smoke model.kind=mamba"])
+@pytest.mark.slow
 def test_the_language_and_mamba_train_as_with_the_references(config):
     name, _, settings = config.partition(" ")
     member = tiny.members(f"{settings} train.precision=float32", name)[-1]
