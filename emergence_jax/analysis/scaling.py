@@ -144,6 +144,7 @@ class Answer:
     def closest(self, prefix: str = "") -> str | None:
         """The predictor whose threshold is nearest to the models'. Slopes lie too close to tell."""
         ratios = {name: r.value for name, r in self.ratios.items() if name.startswith(prefix)}
+        ratios.pop("model_peak", None)  # The models' own best score predicts nothing.
         gaps = {name: abs(np.log(ratio)) for name, ratio in ratios.items() if ratio > 0}
         return min(gaps, key=gaps.__getitem__, default=None)
 

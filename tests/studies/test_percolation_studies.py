@@ -102,6 +102,7 @@ def test_the_report_names_the_planted_law(law):
     exponents = {fit["name"]: fit["exponent"] for fit in report.fits}
     assert [exponents["model_N"], exponents["model_M"]] == pytest.approx([a, b], abs=0.02)
     assert f"{law} fits the models best" in report.text()
+    assert "closest to model" not in report.text()
     if study.control:
         assert report.findings["chance"][0]["control"]["value"] == 0.5
         draw_all(report)
