@@ -169,6 +169,7 @@ def test_two_threads_never_build_at_once():
 
 
 def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(program, "_PROGRAMS", {})  # The plan would take another test's narrow one.
     widths = set()
 
     def needed(compiled):
