@@ -24,6 +24,7 @@ class Hierarchy(Task):
     m: int = setting(8, at_least=2, at_most=16, traced=True)
     train_size: int = setting(1000, at_least=1, traced=True)
     vocab_size, max_length = 16, 4
+    allows_padding = True  # `batch` draws below `train_size`, so all sizes share a compilation.
 
     def largest(self, name: str, seed: int) -> int:
         return self.m**4 * 9 // 10  # Some inputs must be left to test on.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from emergence_jax.store.folder import CohortRecord, DamagedFile, UnitFolder, exists, set_aside
 from emergence_jax.store.lease import Lease
-from emergence_jax.store.shards import read_shard
+from emergence_jax.store.shards import read_shard, read_shards
 from emergence_jax.sweep import checkpoints
 
 
@@ -51,6 +51,10 @@ def _damaged_shards(unit: UnitFolder, record: CohortRecord) -> list[Fault]:
             read_shard(path)
         except DamagedFile as error:
             return [Fault(serial, error.finding)]
+    try:
+        read_shards(filter(exists, unit.paused_shard(record)))
+    except DamagedFile as error:
+        return [Fault(record.serial, error.finding)]
     return []
 
 

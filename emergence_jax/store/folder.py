@@ -51,6 +51,7 @@ class Save:
     statuses: list[str]
     checksum: int
     keep: bool
+    paused: bool = False  # It lies between two evaluations, and has metrics of its own.
 
 
 @dataclass
@@ -105,6 +106,11 @@ class UnitFolder:
         added = [f"added-{i + 1}" for i in range(cohort.added_shards)]
         serials: list[int | str] = [*range(1, cohort.serial + 1), *added]
         return [require(self.shard(cohort, serial)) for serial in serials]
+
+    def paused_shard(self, cohort: CohortRecord) -> list[Path]:
+        """The metrics of the last save, if it is a pause. They count until training goes on."""
+        paused = cohort.saves and cohort.saves[-1].paused
+        return [self.shard(cohort, f"paused-{cohort.serial}")] if paused else []
 
     def cohorts(self) -> list[CohortRecord]:
         folder = self.path / "cohorts"

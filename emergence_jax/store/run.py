@@ -67,7 +67,7 @@ class Run:
             current = (m for m, labels in record.members.items() if labels["role"] != "superseded")
             trained += current if record.done else ()
         cohorts = unit.cohorts()  # After the chains, so they hold all that those name.
-        self._shards += [shard for cohort in cohorts for shard in unit.shards(cohort)]
+        self._shards += [p for c in cohorts for p in unit.shards(c) + unit.paused_shard(c)]
         self.notes += [note for cohort in cohorts for note in cohort.notes]
         self._states |= _states(cohorts)
         self._recorded.update(member for cohort in cohorts for member in cohort.members)

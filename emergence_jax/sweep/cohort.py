@@ -76,14 +76,15 @@ class Cohort:
 
     def train(self, histories: dict[str, History]) -> Turns[None]:
         """Trains until every member has stopped. `histories` holds their evaluations so far."""
-        train, saved_at = self._train, self.step
+        train, saved_at, evaluated_at = self._train, self.step, self.step
         goals = [goal for goal in train.evaluation_steps() if goal > self.step or not self._started]
         try:
             yield from self._repack("train", "evaluate")
             for goal in goals:
                 while self.step < goal:
                     if number := interrupts.pending():
-                        yield from self._save()
+                        if self.step != saved_at or self._unsaved:
+                            yield from self._save(paused=self.step != evaluated_at)
                         yield from self._await_save()
                         raise interrupts.Interrupted(number)
                     # The last call is the full one, since the loss at an evaluation is its mean.
@@ -91,6 +92,7 @@ class Cohort:
                     if self.step < goal:
                         yield from self._await_updates()
                 yield from self._stop_some(histories, (yield from self._scores()))
+                evaluated_at = self.step
                 due = self.step // train.checkpoint_every > saved_at // train.checkpoint_every
                 if due or self.step in train.keep_steps or not self._members:
                     yield from self._save()
@@ -218,24 +220,31 @@ class Cohort:
             for row in rows:
                 self._steps[row] = self.step
 
-    def _save(self) -> Turns[None]:
+    def _save(self, paused: bool = False) -> Turns[None]:
+        """A save that is `paused` between two evaluations is scored too, apart from the others."""
+        names = [member.id for member in self._members]
+        scores = [evaluation_rows(names, self.step, (yield from self._scores()))] if paused else []
         yield from self._await_save()
         with self._place.progress.timing("save"):
             yield from self._fetch()
             keep = self.step in self._train.keep_steps
-            save = Save(self._record.serial + 1, list(self._steps), list(self._statuses), 0, keep)
-            self._saving, self._unsaved = beside("save", self._write, save, self._unsaved), []
+            steps, statuses = list(self._steps), list(self._statuses)
+            save = Save(self._record.serial + 1, steps, statuses, 0, keep, paused)
+            self._saving = beside("save", self._write, save, self._unsaved, scores)
+            self._unsaved = []
 
     def _await_save(self) -> Turns[None]:
         if self._saving:
             yield from result_of("save", self._saving)
         self._saving = None
 
-    def _write(self, save: Save, evaluations: list[pa.Table]) -> None:
+    def _write(self, save: Save, evaluations: list[pa.Table], paused: list[pa.Table]) -> None:
         unit, record = self._place.unit, self._record
         self._place.check_lease()
         if unit.writes:
             write_shard(unit.shard(record, save.serial), evaluations)
+        if unit.writes and paused:
+            write_shard(unit.shard(record, f"paused-{save.serial}"), paused)
         save.checksum = checkpoints.save(unit, record, save.serial, self._saved)
         # The one before is the fallback, should the newest be damaged.
         older = [own for own in record.saves if own.keep or own is record.saves[-1]]

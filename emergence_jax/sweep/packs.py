@@ -62,8 +62,10 @@ class Pack:
 
 
 def build_data(members: Sequence[Member]) -> list[Data]:
-    """Each member's arrays, padded with zeros to the largest of each."""
+    """Each member's arrays. Where the task allows it, zeros pad them to the largest of each."""
     built = [jax.tree.map(np.asarray, build(member)) for member in members]
+    if not members[0].task.allows_padding:
+        return [jax.tree.map(lambda array: _padded(array, array.shape), data) for data in built]
     largest = jax.tree.map(lambda *own: np.max([a.shape for a in own], axis=0), *built)
     return [jax.tree.map(_padded, data, largest) for data in built]
 

@@ -64,7 +64,12 @@ def shape_for(members: Sequence[Member], data: Data, step: int, most: int, at_fi
         doubled = 1 << (math.ceil(at_first / rows(first)) - 1).bit_length()
         return Shape.of(data, rows(first) * min(doubled, most), *stride)
     tight = Shape.of(data, rows(first) * lanes(count, most), *stride)
-    compiled = [s for s in program_for(first).shapes if s.width <= rows(first) * most]
+    compiled = [
+        shape
+        for shape in program_for(first).shapes
+        if shape.width <= rows(first) * most
+        and (first.task.allows_padding or shape.data == tight.data)
+    ]
 
     def seconds(shape: Shape) -> float:
         turns = math.ceil(len(members) / shape.width) * (train.steps - step)

@@ -16,6 +16,7 @@ from emergence_jax.store.shards import by_step, evaluation_rows, read_shards, wr
 from emergence_jax.sweep import checkpoints, devices, machine, planning
 from emergence_jax.sweep.cohort import Cohort, History, OutOfMemory, Workplace
 from emergence_jax.sweep.packs import build_data
+from emergence_jax.sweep.program import Shape
 from emergence_jax.sweep.turns import Turns, beside, result_of, take_turns
 from emergence_jax.training.member import Member
 from emergence_jax.training.schedule import Train
@@ -96,8 +97,11 @@ class Trainer:
             for save in record.saves:
                 states = zip(record.members, save.steps, save.statuses, strict=True)
                 steps = {m: step for m, step, status in states if m in data and status != "waiting"}
-                for step in sorted(set(steps.values())):
-                    there = [member for member in group if steps.get(member.id) == step]
+                alike: dict[tuple[int, Shape], list[Member]] = {}
+                for member in (member for member in group if member.id in steps):
+                    key = steps[member.id], Shape.of(data[member.id], 1)
+                    alike.setdefault(key, []).append(member)
+                for (step, _), there in alike.items():
                     metrics = yield from Cohort(self._place, record, there, save, data).evaluate()
                     rows.append(evaluation_rows([m.id for m in there], step, metrics))
             self._place.check_lease()
@@ -122,7 +126,7 @@ class Trainer:
                 self._note(record, f"moved from {record.devices} to {setup}")
                 record.devices, record.lanes = setup, planning.most_lanes(waiting[0])
             # Members that are being trained further may stand at different steps.
-            start = [(self._state(member), member.train.steps) for member in waiting]
+            start = [(self._state(m), m.train.steps, Shape.of(data[m.id], 1)) for m in waiting]
             together = [m for m, own in zip(waiting, start, strict=True) if own == start[0]]
             if planning.for_accelerator():  # It has room for so many.
                 together = together[: planning.rows(together[0]) * record.lanes]
@@ -160,7 +164,8 @@ class Trainer:
     def _history(self, member: Member) -> History:
         if self._state(member)[1] == "waiting" or not member.train.stop.reads:
             return []
-        return list(self.metrics(member)[member.train.stop.reads].to_dict("index").items())
+        read = self.metrics(member).filter(member.train.stop.reads)
+        return list(read.to_dict("index").items())
 
     def _state(self, member: Member) -> tuple[int, str]:
         record = self._records.get(member.id)

@@ -15,6 +15,8 @@ MAX_EVALUATIONS = 10**6
 class Stop(Settings, stored_as="Stop"):
     """A member has *reached* its target at the first evaluation where `metric` is at `target`.
 
+    A metric that starts above the target has to fall to it, and any other has to rise.
+
     With `patience_epochs`, it *gives up* that many epochs after `fit_metric` first was at
     `target`. That is the rule of Chang et al. It needs the task to report the metric `epoch_size`.
     """
@@ -23,6 +25,7 @@ class Stop(Settings, stored_as="Stop"):
     target: float = setting(0.99, traced=True)
     patience_epochs: float | None = setting(None, above=0)
     fit_metric: str = setting("train_accuracy")
+    falls: bool | None = setting(None)  # For a `metric` that may start beyond its target.
 
     @property
     def reads(self) -> list[str]:
@@ -31,7 +34,7 @@ class Stop(Settings, stored_as="Stop"):
         return [self.metric, *patience] if self.metric else patience
 
     def check_metrics(self, reported: Collection[str]) -> None:
-        for unknown in (name for name in self.reads if name not in reported):
+        for unknown in (name for name in self.reads if name not in (*reported, "loss")):
             raise UsageError(
                 f"train.stop needs the metric {unknown!r}, but the task reports only "
                 f"{', '.join(reported)}."
@@ -89,21 +92,31 @@ class Train(Settings, stored_as="Train"):
             at = max(at + self.eval_every, strides * self.eval_every)
 
 
-def meets(value: float, target: float) -> bool:
-    """`value >= target`, where 950 of 1,000 counts as 0.95 although float32 rounds it down."""
-    return value >= target - 1e-6 * abs(target)
+History = Sequence[tuple[int, Mapping[str, float]]]  # The metrics at each evaluation so far.
 
 
-def verdict(train: Train, history: Sequence[tuple[int, Mapping[str, float]]]) -> str:
-    """A member's status, given its metrics at each evaluation so far."""
+def verdict(train: Train, history: History) -> str:
+    """A member's status after its latest evaluation."""
     (step, metrics), stop = history[-1], train.stop
     if not math.isfinite(metrics.get("loss", 0.0)):
         return "diverged"
-    if stop.metric is not None and meets(metrics[stop.metric], stop.target):
+    if stop.metric and step in _steps_at_target(history, stop.metric, stop.target, stop.falls):
         return "reached"
     if stop.patience_epochs is not None:
-        fitted = next((s for s, m in history if meets(m[stop.fit_metric], stop.target)), step)
+        fitted = next(_steps_at_target(history, stop.fit_metric, stop.target), step)
         batch_size = metrics["epoch_size"] if train.sampling == "full" else train.batch_size
         if (step - fitted) * batch_size >= stop.patience_epochs * metrics["epoch_size"]:
             return "gave-up"
     return "done" if step >= train.steps else "running"
+
+
+def _steps_at_target(
+    history: History, metric: str, target: float, falls: bool | None = None
+) -> Iterator[int]:
+    slack = 1e-6 * abs(target)  # float32 rounds 950 of 1,000 to below 0.95.
+    for step, metrics in history:
+        if math.isfinite(value := metrics.get(metric, math.nan)):
+            # The training loss has no value at step 0, so its first may be below the target.
+            falls = (metric == "loss" or value > target + slack) if falls is None else falls
+            if value <= target + slack if falls else value >= target - slack:
+                yield step

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,10 @@ class Task(Settings, ABC):
     docs/tutorial.md writes one, and examples/ has more.
     """
 
+    # True promises that `batch` and `evaluate` read a stored length or mask, and never an array's
+    # shape. Members whose arrays differ in shape then share a program, with zeros at the ends.
+    allows_padding: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def vocab_size(self) -> int:
@@ -58,10 +62,7 @@ class Task(Settings, ABC):
 
     @abstractmethod
     def build(self, seed: int) -> Data:
-        """One member's NumPy arrays, made on the host from its data seed.
-
-        Members that train together have theirs padded to one shape, with zeros at the end.
-        """
+        """One member's NumPy arrays, made on the host from its data seed."""
 
     @abstractmethod
     def batch(self, data: Data, key: PRNGKeyArray, size: int) -> Batch:

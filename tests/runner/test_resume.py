@@ -221,3 +221,15 @@ def test_a_cohort_out_of_memory_narrows_and_takes_turns(tmp_path, whole, monkeyp
     # Until then all three train together, in whichever width has been compiled.
     assert [members for _, members, _ in calls if members == 3] == [3] * calls.index((0, 2, 1))
     assert {packs for _, members, packs in calls if members < 3} == {1}
+
+
+def test_a_stop_between_evaluations_saves_the_metrics_of_that_step(tmp_path, monkeypatch):
+    rare = "seeds=0 train.eval_every=200"
+    once_at(monkeypatch, 0, lambda: os.kill(os.getpid(), signal.SIGINT))
+    assert tiny.sweep(tmp_path / "stopped", rare) == 130
+    (row,) = Run(tmp_path / "stopped").members.itertuples()
+    weights = jax.tree.leaves(checkpoints.load_weights(tmp_path / "stopped", row.member))
+    assert row.step == 100
+    assert row.weight_norm == pytest.approx(np.sqrt(sum((w**2).sum() for w in weights)), rel=1e-5)
+    runs = (tiny.trained(tmp_path / name, rare) for name in ("stopped", "unbroken"))
+    tiny.assert_same_metrics(*runs)

@@ -63,6 +63,7 @@ class CompositionTask(Task, stored_as="CompositionTask"):
     zipf: float = setting(0.0, traced=True, at_least=0, at_most=10)
     # The vocabulary is rounded up to it, so that several alphabets share one model and program.
     vocab_multiple: int = setting(32, at_least=1, at_most=2**15)
+    allows_padding = True
 
     def check(self) -> None:
         check_size(self.parsed, self.n)

@@ -56,6 +56,7 @@ class LanguageTask(Task, stored_as="LanguageTask"):
     marks: bool = setting(True)
     graph: GraphSettings = section(GraphSettings)
     eval: Evaluation = section(Evaluation)
+    allows_padding = True
 
     @property
     def rules(self) -> Grammar:
