@@ -110,4 +110,6 @@ class Predictor:
 
     def apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
         """Calls any method of the network, such as `residuals`."""
-        return self.network.apply({"params": self.params}, *args, method=method, **kwargs)
+        # As in training. Accelerators would otherwise round the factors of a float32 product.
+        with jax.default_matmul_precision("highest" if self.network.dtype == jnp.float32 else None):
+            return self.network.apply({"params": self.params}, *args, method=method, **kwargs)

@@ -87,4 +87,9 @@ def _write_tokenizer(out: Path, token_names: Sequence[str]) -> None:
         },
     }
     write_json(out / "tokenizer.json", tokenizer)
-    write_json(out / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        # Transformers 4 would also give `token_type_ids`, whose embeddings GPT-2 adds to the input.
+        "model_input_names": ["input_ids", "attention_mask"],
+    }
+    write_json(out / "tokenizer_config.json", config)

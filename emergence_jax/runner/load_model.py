@@ -10,6 +10,7 @@ from emergence_jax.config.source import Source
 from emergence_jax.config.sweep import resolve
 from emergence_jax.config.values import Flag
 from emergence_jax.errors import UsageError
+from emergence_jax.models.loaded import LoadedModel
 from emergence_jax.models.network import Architecture, Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.store.folder import Folder
@@ -28,8 +29,9 @@ def load_model(run: Run | Path | str, member: str, step: int | None = None) -> P
         step: One of `train.keep_steps`. By default, the member's last.
 
     Returns:
-        A `Predictor`, as a task's `evaluate` gets it. If `model.kind` was a class of your own,
-        define or import that class first.
+        A `Predictor`, as a task's `evaluate` gets it. It refuses a token that it lacks, and a row
+        longer than its learned positions. If `model.kind` was a class of your own, define or import
+        that class first.
 
     Example:
         >>> model = load_model(run, run.members["member"][0])
@@ -39,9 +41,9 @@ def load_model(run: Run | Path | str, member: str, step: int | None = None) -> P
     params = jax.tree.map(jnp.asarray, load_weights(folder.path, member, step))
     settings = _settings_of(folder, member)
     dtype = jnp.bfloat16 if settings["train.precision"] == "bfloat16" else jnp.float32
-    max_length = len(params.get("position", ()))
+    max_length = len(params.get("position", ()))  # Only a position table limits the length.
     network = Network(_architecture(settings), len(params["embedding"]), max_length, dtype)
-    return Predictor(network, params)
+    return LoadedModel(network, params)
 
 
 def _settings_of(folder: Folder, member: str) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Out again: `load_model` and `emergence export`."""
 
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -91,6 +92,83 @@ def test_every_gpt2_shaped_transformer_has_our_logits_and_tokens(settings, trans
     assert tokens == [2, 1, 5, 4, 3, 6]
     ours = jax.jit(model.__call__)(np.array([tokens]))
     np.testing.assert_allclose(logits_of(transformers, tmp_path, [tokens]), ours, atol=1e-5)
+
+
+def test_the_tokenizers_whole_output_gives_our_logits(transformers, tmp_path):
+    model = random_model(Transformer(width=8, heads=2))
+    write_model(tmp_path, model, list("abcdefg"))
+    inputs = transformers.AutoTokenizer.from_pretrained(tmp_path)("d b e", return_tensors="pt")
+    logits = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)(**inputs).logits
+    np.testing.assert_allclose(logits.detach(), model(np.array([[3, 1, 4]])), atol=1e-5)
+    # Transformers 5 has these by default, so only this line speaks for 4 where 5 is installed.
+    config = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    assert config.get("model_input_names") == ["input_ids", "attention_mask"]
+
+
+@pytest.fixture(scope="module")
+def loaded(run):
+    return load_model(run, run.members["member"][0])
+
+
+def generate(model, prompts, lengths=(1,), **options):
+    return model.generate(np.array(prompts), np.array(lengths), jax.random.key(0), **options)
+
+
+def test_a_loaded_float32_model_multiplies_at_the_highest_precision(loaded):
+    row = np.array([[3, 1, 4]])
+    for call in (loaded, lambda x: loaded.apply("residuals", x), lambda _: generate(loaded, row)):
+        program = jax.jit(lambda x, call=call: call(x)).lower(row).as_text()
+        products = re.findall(r"stablehlo\.dot_general.*", program)
+        assert products and all("HIGHEST" in product for product in products)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model(np.array([[3, 1, 4, 1]])), "at most 3 tokens"),
+        (lambda model: jax.jit(model.__call__)(np.array([[3, 1, 4, 1]])), "at most 3 tokens"),
+        (lambda model: model(np.array([[3, 1, model.network.vocab_size]])), "the token"),
+        (lambda model: model(np.array([[3, -1, 4]])), "the token -1"),
+        (lambda model: model(np.array([[3, 2**32, 4]])), "the token 4294967296"),
+        (lambda model: model(np.array([3, 1, 4])), "rows of integer tokens"),
+        (lambda model: model(np.array([[3, 1]]), positions=np.array([[2, 3]])), "the position 3"),
+        (lambda model: model.apply("residuals", np.array([[999]])), "the token 999"),
+        (lambda model: generate(model, [[3, 0, 0, 0, 0]]), "at most 4 tokens"),
+        (lambda model: generate(model, [[3, -1, 0]], [2]), "the token -1"),
+        (lambda model: generate(model, [[3, 0, 0]], [0]), "the prompt length 0"),
+        (lambda model: generate(model, [[3, 0, 0]], end=999), "the token 999"),
+    ],
+)
+def test_a_loaded_model_refuses_what_it_cannot_read(loaded, call, message):
+    with pytest.raises(UsageError, match=message):
+        call(loaded)
+
+
+def test_a_loaded_model_can_be_traced_and_then_marks_a_bad_row(loaded):
+    plain, rows = Predictor(loaded.network, loaded.params), np.array([[3, 1, 4], [3, -1, 4]])
+    expected = jax.jit(plain.__call__)(rows[:1])[0]
+    for traced in (loaded.__call__, jax.vmap(lambda row: loaded(row[None])[0])):
+        good, bad = jax.jit(traced)(rows)
+        np.testing.assert_allclose(good, expected, atol=1e-5)
+        assert np.isnan(bad).all()
+
+    def gradient(model):
+        return jax.jit(jax.grad(lambda p: replace(model, params=p)(rows[:1]).sum()))(model.params)
+
+    np.testing.assert_allclose(*(gradient(m)["embedding"] for m in (loaded, plain)), atol=1e-4)
+    prompts, lengths = np.pad(rows, ((0, 0), (0, 1)), constant_values=-1), np.array([3, 3])
+    written = jax.jit(loaded.generate)(prompts, lengths, jax.random.key(0))
+    assert written.tolist() == [[3, 1, 4, expected[-1].argmax()], [-1] * 4]
+    assert generate(loaded, prompts[:1], [3]).tolist() == written[:1].tolist()
+
+
+def test_a_loaded_model_without_a_position_table_reads_any_length(tmp_path):
+    run = tiny.trained(tmp_path, "model.positions=rotary train.steps=2 seeds=0")
+    model, row = load_model(run, run.members["member"][0]), np.arange(12)[None] % 5
+    call = jax.jit(model.__call__)
+    np.testing.assert_allclose(call(row)[:, :3], call(row[:, :3]), atol=1e-5)
+    with pytest.raises(UsageError, match="the token -2"):
+        model(row - 2)
 
 
 @pytest.mark.parametrize("architecture", [Mamba(width=8), Transformer(learned_positions=False)])
