@@ -3,6 +3,7 @@
 TRAIN and TEST are tables (CSV, TSV, JSON, JSON Lines, Parquet, .xlsx) with any words as tokens,
 or JSON in the format of Chang et al. The answer is the column `answer` or else the last,
 and TEST may lack it. An item's cutoff is the largest k that covers it, or 0.
+Test rows whose input is a training input are set apart, and the shares are of the others.
 """
 
 from __future__ import annotations
@@ -75,6 +76,7 @@ def run(args: argparse.Namespace) -> None:
     if item is not None:
         explanation = analysis.explain(item, args.k)
         result["explanation"] = summary.in_file_terms(analysis, explanation)
+        result["explanation"]["set_apart"] = bool(analysis.set_apart[item])
         lines += ["", *_explanation_lines(analysis, item, explanation)]
     if args.suggest or args.suggest_out:
         k = args.k or analysis.next_k()
@@ -101,9 +103,15 @@ def _summary_lines(
 ) -> Iterator[str]:
     train, test = analysis.train, analysis.test
     yield (
-        f"{len(train):,} training rows, {len(test):,} test rows: "
+        f"{len(train):,} training rows, {summary['n_test']:,} test rows: "
         f"{', '.join(train.names)} -> {train.answer_name}"
     )
+    if count := summary["n_set_apart"]:
+        first, differ = test.row_number(int(analysis.set_apart.argmax())), summary["n_contradicted"]
+        yield (
+            f"Set apart, since their input is a training input: {count:,} more test rows (the "
+            f"first is row {first})" + (f", {differ:,} with another answer." if differ else ".")
+        )
     if index_sets:
         sets = (",".join(train.names[p] for p in s) for s in index_sets)
         yield f"Swaps only at: {'; '.join(sets)}"
@@ -122,7 +130,8 @@ def _summary_lines(
 def _explanation_lines(analysis: Analysis, item: int, explanation: Explanation) -> Iterator[str]:
     train, test, source = analysis.train, analysis.test, explanation.source
     words = " ".join(test[item])
-    yield f"Test row {test.row_number(item)}: {words}, cutoff {analysis.cutoff[item]}"
+    verdict = "set apart" if analysis.set_apart[item] else f"cutoff {analysis.cutoff[item]}"
+    yield f"Test row {test.row_number(item)}: {words}, {verdict}"
     if source is None:
         yield "  No chain of substitutions at this k leads from it to a training input."
         return

@@ -47,6 +47,19 @@ class Examples:
         """The row's number in its file, or else its index."""
         return self.table.row_numbers[row] if self.table else row
 
+    def find(self, others: "Examples") -> list[int]:
+        """For each input of `others`, the index of the first example here that has it, or -1."""
+        width = max(len(self.columns), len(others.columns))
+
+        def inputs(examples: Examples) -> Iterable[tuple[str, ...]]:
+            padding = [[""] * len(examples)] * (width - len(examples.columns))
+            return zip(*examples.columns, *padding, strict=True)
+
+        first: dict[tuple[str, ...], int] = {}
+        for row, words in enumerate(inputs(self)):
+            first.setdefault(words, row)
+        return [first.get(words, -1) for words in inputs(others)]
+
 
 def read_examples(
     train: str | Path,

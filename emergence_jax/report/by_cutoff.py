@@ -11,16 +11,28 @@ from emergence_jax.report.page import Report, aside, label, short_axes, thinned
 from emergence_jax.report.style import GREY
 from emergence_jax.store.run import Run
 
-METRIC = re.compile(r"cutoff/(items|accuracy|coverage|agreement)/(\d+)")
+_SET_APART = "test_rows_set_apart"
+# The metrics that this part of a report shows, and the other parts leave out.
+METRIC = re.compile(rf"cutoff/(items|accuracy|coverage|agreement)/(\d+)|{_SET_APART}")
 
 _COLUMNS = {"items": "rows", "accuracy": "model", "coverage": "coverage", "agreement": "agreement"}
 _MOST_PANELS = 9
 
 
 def add(report: Report, run: Run) -> None:
-    """Adds the finding, a table and a figure, if the run's task scores by k-cutoff."""
-    if "cutoff/items/0" not in run.members:
-        return
+    """Adds the scores by k-cutoff and the count of test rows set apart, if the task has them."""
+    if "cutoff/items/0" in run.members:
+        _add_scores(report, run)
+    if _SET_APART in run.members and run.members[_SET_APART].any():
+        low, high = (int(run.members[_SET_APART].agg(end)) for end in ("min", "max"))
+        count = f"{low:,}" if low == high else f"{low:,} to {high:,}, by member"
+        report.findings[_SET_APART] = {"min": low, "max": high}
+        report.finding += (
+            f" Test rows that are training rows ({count}) are set apart, and count in no score."
+        )
+
+
+def _add_scores(report: Report, run: Run) -> None:
     rows, panels = [], []
     for axes, members in run.groups(run.members.dropna(subset="cutoff/items/0")):
         scores = _by_cutoff(members)
@@ -50,8 +62,8 @@ def add(report: Report, run: Run) -> None:
 
 def _by_cutoff(members: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Each score, with a row for each k-cutoff that some test row has, and a column a member."""
-    cutoffs = sorted({int(found[2]) for name in members if (found := METRIC.fullmatch(name))})
-    cutoffs = [k for k in cutoffs if members[f"cutoff/items/{k}"].sum()]
+    counts = members.filter(regex=r"^cutoff/items/\d+$")
+    cutoffs = sorted(int(name.rpartition("/")[2]) for name in counts if counts[name].sum())
     index = pd.Index(cutoffs, name="cutoff")
     return {
         column: members[[f"cutoff/{metric}/{k}" for k in cutoffs]].T.set_axis(index).astype(float)

@@ -68,6 +68,22 @@ def test_other_layouts_give_the_same_cutoffs(coverage, files):
     assert [row["cutoff"] for row in written()] == ["2", "0", "0"]
 
 
+def test_training_rows_among_the_test_rows_are_set_apart(coverage, capsys):
+    assert coverage("--json", "--by", "verb") == 0
+    clean = json.loads(capsys.readouterr().out)
+    leaky = TEST + "007,a,p\n007,b,other\n7,d,\n007,a,p\n"
+    assert coverage("--json", "--by", "verb", test=leaky) == 0
+    assert json.loads(capsys.readouterr().out) == clean | {"n_set_apart": 4, "n_contradicted": 1}
+    rows = [(row["cutoff"], row["implied_answer"], row["set_apart"]) for row in written()]
+    assert rows[:2] == [("2", "'=r", "False"), ("0", "", "False")]
+    assert rows[3:] == [("", "", "True")] * 4
+    assert coverage("--explain", "6", test=leaky) == 0
+    printed = capsys.readouterr().out
+    assert "7 training rows, 3 test rows" in printed
+    assert "4 more test rows (the first is row 5), 1 with another answer" in printed
+    assert "007 b, set apart\n  That is training row 3" in printed
+
+
 def test_explains_and_suggests(coverage, capsys):
     train = TRAIN + "007,e,w\n"
     assert coverage("--explain", "2", "--suggest-out", "ask.csv", train=train) == 0
@@ -105,6 +121,7 @@ def test_index_sets_limit_the_swaps(coverage):
         ([], {"train": TRAIN + "007,z\n"}, "row 9 has 2 cells"),
         ([], {"train": TRAIN + "007,z,\n"}, "row 9 has no answer"),
         ([], {"test": TEST + ",a,p\n"}, "row 5: 'who' is empty"),
+        ([], {"test": TRAIN}, "All 7 test rows have the input of a training row"),
         ([], {"test": "who,t\nNA,p\n"}, "no column 'verb'"),
         ([], {"test": "NA,c\n7,d\n"}, "no header"),
         (["--answer", "tt"], {}, "Did you mean 't'"),
@@ -123,13 +140,16 @@ def test_a_mistake_is_named_and_nothing_is_written(coverage, capsys, flags, file
 
 def test_loads_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text(TRAIN)
+    (tmp_path / "u.csv").write_text(TEST)
     script = (
         "import sys; from emergence_jax.cli import main\n"
-        "assert main(['coverage', sys.argv[1], sys.argv[1]]) == 0\n"
+        "assert main(['coverage', *sys.argv[1:]]) == 0\n"
         "heavy = {'jax', 'jaxtyping', 'matplotlib', 'networkx', 'numba', 'pandas', 'pyarrow'}\n"
         "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "t.csv", tmp_path / "u.csv"], check=True
+    )
 
 
 def test_says_how_each_file_was_read(coverage, capsys):
@@ -189,7 +209,7 @@ ASKED = ["b f w", "b g", "a", "b", "a f u u"]
 def test_inputs_of_mixed_length(coverage, capsys, files):
     assert coverage("--max-k", "3", "--explain", "3", "--suggest-out", "ask.csv", **files) == 0
     found = [(row["cutoff"], row["implied_answer"]) for row in written()]
-    assert found == [("2", "r"), ("1", "n"), ("3", "z"), ("0", ""), ("0", "")]
+    assert found == [("2", "r"), ("1", "n"), ("", ""), ("0", ""), ("0", "")]
     assert "inputs have 1 to 3 tokens" in capsys.readouterr().err
     assert coverage("--index-sets", "3", **files) == 0
-    assert [row["cutoff"] for row in written()] == ["0", "0", "8", "0", "0"]
+    assert [row["cutoff"] for row in written()] == ["0", "0", "", "0", "0"]

@@ -63,6 +63,16 @@ class Dataset:
         """Of the examples alone, so that saving a file in another format changes no member."""
         return {"train": _fingerprint(self.train), "test": _fingerprint(self.test)}
 
+    @cached_property
+    def input_ids(self) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " M"]]:
+        """For each training and each test row, the first training row with its input, or -1."""
+        return np.array(self.train.find(self.train)), np.array(self.train.find(self.test))
+
+    @property
+    def overlap(self) -> int:
+        """How many test rows have the input of a row in the training file."""
+        return int((self.input_ids[1] >= 0).sum())
+
     def notes(self) -> Iterator[str]:
         """What is allowed, but is often a slip."""
         if alike := first_lookalikes(self.words):
@@ -70,6 +80,11 @@ class Dataset:
         for side, rows in (("Training", self.train), ("Test", self.test)):
             if starts_with_units(rows.columns):
                 yield f"{side} row {rows.row_number(0)} alone has no numbers. Is it data?"
+        if self.overlap:
+            yield (
+                f"Test rows whose input is in the training file: {self.overlap:,} of "
+                f"{len(self.test):,}. A model that trains on one is not scored on it."
+            )
         if unseen := _words_of(self.test) - _words_of(self.train):
             yield f"Test tokens that no training row has: {len(unseen):,}, such as {min(unseen)!r}."
 

@@ -11,26 +11,37 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from emergence_jax.errors import UsageError
 from emergence_jax.files.examples import Examples
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.ops.parts import in_parts
 from emergence_jax.settings import setting
-from emergence_jax.tasks.table.coverage import Implied, implied, subset, training_rows
+from emergence_jax.tasks.table.coverage import (
+    Implied,
+    implied,
+    largest_size,
+    set_apart,
+    subset,
+    training_rows,
+)
 from emergence_jax.tasks.table.dataset import UNKNOWN, Dataset, Files, read_dataset
 from emergence_jax.theory.coverage.limits import MAX_K, NARROW
 from emergence_jax.training.task import Batch, Columns, Metrics, Task
 
 _SCORED_TRAIN_ROWS = 2000  # They come in a random order, so the first are a fair sample.
 _PREDICTED_K = 4
+_NO_CUTOFF = -1  # Of a test row that is set apart.
 _LOGITS_AT_ONCE, _TOKENS_AT_ONCE = 2**22, 2**13
 
 
 @dataclass(frozen=True)
 class TableTask(Task, stored_as="TableTask"):
     """Trains on the two files that `emergence coverage` reads, and scores by k-cutoff.
+
+    A test row whose input the member trains on is set apart: it counts in `test_rows_set_apart`,
+    and in no other metric.
 
     Example:
         emergence sweep --config table --config.task.train=a.csv --config.task.test=b.csv
@@ -74,13 +85,26 @@ class TableTask(Task, stored_as="TableTask"):
         return self.dataset.length
 
     def build(self, seed: int) -> dict[str, Any]:
-        dataset, rows = self.dataset, self._rows(seed)
+        dataset, rows, apart = self.dataset, self._rows(seed), self._set_apart(seed)
+        if apart.all():
+            raise UsageError(
+                f"All {len(apart):,} rows of {self.test} have the input of one of the "
+                f"{len(rows):,} training rows, so none is left to test on. Give test inputs that "
+                f"{self.train} lacks, or train on a part of it with --config.task.train_size."
+            )
+        test = dataset.test_tokens.copy()
+        test[apart, -1] = UNKNOWN
         # Padded to the whole file, so that all sizes share one compilation.
         train = np.pad(dataset.train_tokens[rows], ((0, len(dataset.train) - len(rows)), (0, 0)))
-        data = {"train": train, "epoch_size": np.int32(len(rows)), "test": dataset.test_tokens}
+        data = {"train": train, "epoch_size": np.int32(len(rows)), "test": test}
+        if dataset.overlap:
+            data["set_apart"] = np.int32(apart.sum())
         if self.max_k:
             coverage = self._implied(seed)
-            data |= {"cutoff": coverage.cutoff, "implied": coverage.answer}
+            data |= {
+                "cutoff": np.where(apart, _NO_CUTOFF, coverage.cutoff),
+                "implied": coverage.answer,
+            }
         return data
 
     def batch(self, data: dict[str, Array], key: PRNGKeyArray, size: int) -> Batch:
@@ -102,6 +126,8 @@ class TableTask(Task, stored_as="TableTask"):
             "test_accuracy": jnp.mean(given == truth, where=known),
             "test_loss": jnp.mean(losses[len(train) :], where=known),
         }
+        if "set_apart" in data:
+            metrics["test_rows_set_apart"] = data["set_apart"]
         if not self.max_k:
             return metrics
         at_cutoff = data["cutoff"] == jnp.arange(self.max_k + 1)[:, None]
@@ -122,10 +148,12 @@ class TableTask(Task, stored_as="TableTask"):
         }
 
     def largest(self, name: str, seed: int) -> float:
-        return len(self.dataset.train) if name == "train_size" else super().largest(name, seed)
+        if name == "train_size":
+            return largest_size(self.dataset, seed)
+        return super().largest(name, seed)
 
     def predict(self, metric: str, seed: int) -> dict[str, float]:
-        known = int((self.dataset.test_tokens[:, -1] != UNKNOWN).sum())
+        known = int((self.dataset.test_tokens[~self._set_apart(seed), -1] != UNKNOWN).sum())
         if metric != "test_accuracy" or not self.max_k or not known:
             return {}
         right_by_k = self._implied(seed).right_by_k[:_PREDICTED_K]
@@ -137,8 +165,16 @@ class TableTask(Task, stored_as="TableTask"):
         return [f"{' '.join(inputs)} -> {answer}" for inputs, answer in rows]
 
     def example_sets(self, seed: int) -> dict[str, Columns]:
-        train = subset(self.dataset.train, self._rows(seed))
-        return {"train": _columns(train), "test": _columns(self.dataset.test)}
+        dataset, apart = self.dataset, self._set_apart(seed)
+        sets = {
+            "train": subset(dataset.train, self._rows(seed)),
+            "test": subset(dataset.test, np.flatnonzero(~apart)),
+            "set_apart": subset(dataset.test, np.flatnonzero(apart)),
+        }
+        return {name: _columns(examples) for name, examples in sets.items() if len(examples)}
+
+    def _set_apart(self, seed: int) -> Bool[np.ndarray, " M"]:
+        return set_apart(self.dataset, self._size, seed)
 
     def _rows(self, seed: int) -> Int[np.ndarray, " size"]:
         return training_rows(self.dataset, self._size, seed)

@@ -108,6 +108,21 @@ class Analysis:
             self._answer[:, items], self._conflict[:, items] = coverage.answer, coverage.conflict
             self._known[items] = np.all(inputs >= 0, axis=1)
         self._cutoff = np.count_nonzero(self._answer >= 0, axis=0)
+        self._training_row = np.array(train.find(test))
+
+    @property
+    def set_apart(self) -> np.ndarray:
+        """Whether a test item's input is a training input, whatever its answer.
+
+        Such an item is covered at every k with no substitution, so `summary.by_k` leaves it out.
+        """
+        return self._training_row >= 0
+
+    @property
+    def contradicted(self) -> np.ndarray:
+        """Whether a test item is set apart, and has another answer than its training row."""
+        pairs = zip(self._training_row.tolist(), self.test.answers, strict=True)
+        return np.array([i >= 0 and given not in ("", self.train.answers[i]) for i, given in pairs])
 
     @property
     def cutoff(self) -> np.ndarray:

@@ -41,18 +41,34 @@ def groups(test: Examples, column: str | None) -> dict[str, list[int]]:
 
 
 def by_k(analysis: Analysis, groups: Mapping[str, list[int]]) -> dict[str, Any]:
-    """For each k, how many test items are covered, in conflict, and implied rightly."""
-    answers = np.array(analysis.test.answers, object)
+    """For each k, how many test items are covered, in conflict, and implied rightly.
+
+    Items whose input is a training input count only in `n_set_apart`, and not in `n_test`.
+    """
+    answers, held_out = np.array(analysis.test.answers, object), ~analysis.set_apart
+    if not held_out.any():
+        raise UsageError(
+            f"All {len(held_out):,} test rows have the input of a training row, so none is left "
+            "to cover. Give test inputs that the training set lacks."
+        )
+    groups = {name: [i for i in items if held_out[i]] for name, items in groups.items()}
+    groups = {name: items for name, items in groups.items() if items}
     rows = []
     for k in range(1, analysis.max_k + 1):
-        covered = analysis.cutoff >= k
+        covered = held_out & (analysis.cutoff >= k)
         judged = covered & (answers != "")
         right = np.array(analysis.implied(k), object)[judged] == answers[judged]
-        row = {"k": k, "covered": int(covered.sum()), "share": covered.mean()}
-        row["in_conflict"] = int(analysis.conflict(k).sum())
+        row = {"k": k, "covered": int(covered.sum()), "share": covered[held_out].mean()}
+        row["in_conflict"] = int(analysis.conflict(k)[held_out].sum())
         row["implied_right"] = right.mean() if right.size else None
         rows.append(row | {"share_by": {name: covered[i].mean() for name, i in groups.items()}})
-    return {"n_train": len(analysis.train), "n_test": len(analysis.test), "coverage": rows}
+    return {
+        "n_train": len(analysis.train),
+        "n_test": int(held_out.sum()),
+        "n_set_apart": int(analysis.set_apart.sum()),
+        "n_contradicted": int(analysis.contradicted.sum()),
+        "coverage": rows,
+    }
 
 
 def notes(analysis: Analysis, *, answer_named: bool) -> Iterator[str]:
@@ -104,7 +120,9 @@ def in_file_terms(analysis: Analysis, explanation: Explanation) -> dict[str, Any
 
 
 def cutoff_table(analysis: Analysis) -> Rows:
-    test, ours = analysis.test, ["cutoff", "implied_answer", "conflict"]
+    """A row for each test item. One that is set apart has no cutoff, implied answer or conflict."""
+    test, ours = analysis.test, ["cutoff", "implied_answer", "conflict", "set_apart"]
+    results = analysis.cutoff, analysis.implied(), analysis.conflict()
     names, columns = list(test.names), list(test.columns)
     if any(test.answers):
         names, columns = [*names, test.answer_name], [*columns, test.answers]
@@ -112,9 +130,8 @@ def cutoff_table(analysis: Analysis) -> Rows:
     rows = zip(
         map(test.row_number, range(len(test))),
         *columns,
-        analysis.cutoff.tolist(),
-        analysis.implied(),
-        analysis.conflict().tolist(),
+        *(np.where(analysis.set_apart, None, np.array(cells, object)) for cells in results),
+        analysis.set_apart.tolist(),
         strict=True,
     )
     return ["row", *names, *ours], rows

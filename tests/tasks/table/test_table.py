@@ -100,6 +100,44 @@ def test_the_report_sets_the_model_beside_coverage_at_each_cutoff(trained):
     assert (run.path / "figures" / "accuracy_by_cutoff.png").exists()
 
 
+@pytest.mark.parametrize("max_k", [0, 3])
+def test_training_rows_among_the_test_rows_change_no_score(max_k, tmp_path):
+    train, test = facts()
+    leaks = [*train[:9], (*train[9][:2], "a00"), train[0]]
+    assert train[9][2] != "a00"
+    runs = {}
+    for name, rows in {"clean": test, "leaky": leaks + test}.items():
+        (tmp_path / name).mkdir()
+        task = task_of(tmp_path / name, train, rows, max_k=max_k)
+        settings = f"{flags(task)} task.max_k={max_k} train.steps=20"
+        run = tiny.trained(tmp_path / name / "run", settings, config="table:smoke")
+        runs[name] = run, task.predict("test_accuracy", 0), task.example_sets(0)["test"]
+    (clean, *expected), (leaky, *found) = runs.values()
+    scores = list(clean.members.filter(regex="^(test_|cutoff/)"))
+    np.testing.assert_allclose(leaky.members[scores], clean.members[scores], rtol=1e-5)
+    assert found == expected
+    assert set(leaky.members) - set(clean.members) == {"test_rows_set_apart"}
+    assert (leaky.members["test_rows_set_apart"] == 11).all()
+    assert leaky.summary["finding"].startswith(clean.summary["finding"])
+    assert "training rows (11) are set apart" in leaky.summary["finding"]
+
+
+def test_one_file_with_repeats_is_tested_on_the_inputs_that_were_not_drawn(tmp_path):
+    rows = facts()[0][:12] * 3
+    task = task_of(tmp_path, rows, rows, train_size=10)
+    data = task.build(1)
+    drawn = {tuple(row) for row in data["train"][:10, :-1]}
+    held_out = [tuple(row) not in drawn for row in data["test"][:, :-1]]
+    assert list(data["test"][:, -1] >= 0) == list(data["cutoff"] >= 0) == held_out
+    assert data["set_apart"] == 3 * len(drawn) > 10
+
+    largest = task.largest("train_size", 1)
+    assert replace(task, train_size=largest).build(1)["set_apart"] == 33
+    for size in (largest + 1, None):
+        with pytest.raises(UsageError, match=r"All 36 rows .* none is left to test on"):
+            replace(task, train_size=size).build(1)
+
+
 def test_a_changed_file_is_noticed(trained, tmp_path, capsys):
     task, settings, run = trained
     train, _ = facts()
