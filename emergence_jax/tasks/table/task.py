@@ -166,12 +166,11 @@ class TableTask(Task, stored_as="TableTask"):
 
     def example_sets(self, seed: int) -> dict[str, Columns]:
         dataset, apart = self.dataset, self._set_apart(seed)
-        sets = {
-            "train": subset(dataset.train, self._rows(seed)),
-            "test": subset(dataset.test, np.flatnonzero(~apart)),
-            "set_apart": subset(dataset.test, np.flatnonzero(apart)),
-        }
-        return {name: _columns(examples) for name, examples in sets.items() if len(examples)}
+        sets = {"train": _columns(subset(dataset.train, self._rows(seed)))}
+        for name, chosen in (("test", ~apart), ("set_apart", apart)):
+            if chosen.any():
+                sets[name] = _columns(subset(dataset.test, np.flatnonzero(chosen)))
+        return sets
 
     def _set_apart(self, seed: int) -> Bool[np.ndarray, " M"]:
         return set_apart(self.dataset, self._size, seed)
