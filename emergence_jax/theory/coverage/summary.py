@@ -130,7 +130,10 @@ def cutoff_table(analysis: Analysis) -> Rows:
     rows = zip(
         map(test.row_number, range(len(test))),
         *columns,
-        *(np.where(analysis.set_apart, None, np.array(cells, object)) for cells in results),
+        *(
+            np.where(analysis.set_apart, np.array(None), np.array(cells, object))
+            for cells in results
+        ),
         analysis.set_apart.tolist(),
         strict=True,
     )
