@@ -28,7 +28,7 @@ GROUPS = ("free", "unscramble", "conditional", "likelihood", "pairs", *ON_REQUES
 
 @dataclass(frozen=True)
 class Evaluation(Settings, stored_as="Evaluation"):
-    # Which of `GROUPS` to score. None: all that the task allows, except those `ON_REQUEST`.
+    # Which of `GROUPS` to score, where the task allows them. None: all but those `ON_REQUEST`.
     metrics: tuple[str, ...] | None = setting(None)
     items: int = setting(64, at_least=1, at_most=16_384)  # For each length bin or kind of prompt.
     length_bins: tuple[int, ...] = setting((6, 9, 14), at_least=2)  # Each bin's longest.
@@ -146,7 +146,7 @@ def _unscrambling(
     roles = {
         f"unscramble/role/{r.name.lower()}": probes.roles == r for r in Role if grammar.uses(r)
     }
-    return metrics | means(right[:, :items], weights[..., None], roles)
+    return metrics | (means(right[:, :items], weights[..., None], roles) if roles else {})
 
 
 def _conditional(

@@ -7,6 +7,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -24,7 +25,7 @@ from emergence_jax.tasks.language.sampler import (
     random_bits,
     shuffled,
 )
-from emergence_jax.tasks.language.vocabulary import CONDITIONAL, END, SEP, UNSCRAMBLE, Role
+from emergence_jax.tasks.language.vocabulary import CONDITIONAL, END, FREE, SEP, UNSCRAMBLE, Role
 from emergence_jax.training.task import Batch
 
 
@@ -62,7 +63,8 @@ def draw_examples(
 def _operands(sentences: Sentences, stream: Stream, bits: UInt32[Array, " B"]) -> Int[Array, "B 2"]:
     """The last subject, and the property at or before a random word (or else the last property).
 
-    A sentence that lacks one of them gives its first word in its place.
+    In place of one that it lacks, a sentence gives its first word that is not the other operand.
+    If it has no such word, `<free>` stands there.
     """
     roles, first = sentences.roles, stream.starts
     last = first + sentences.lengths - 1
@@ -70,7 +72,14 @@ def _operands(sentences: Sentences, stream: Stream, bits: UInt32[Array, " B"]) -
     properties = latest((roles == Role.DESCRIPTOR) | (roles == Role.VERB))
     prop = lookup(properties, jnp.where(lookup(properties, chosen) >= first, chosen, last))
     subject = lookup(latest(roles == Role.SUBJECT), last)
-    return lookup(sentences.words, jnp.maximum(jnp.stack([subject, prop], 1), first[:, None]))
+    words, only_property = sentences.words, (subject < first) & (prop >= first)
+    given = lookup(words, jnp.where(only_property, prop, jnp.maximum(subject, first)))
+    differs = jnp.where(words != lookup(given, stream.sentence), jnp.arange(len(words)), len(words))
+    spare = lookup(jax.lax.cummin(differs, reverse=True), first)
+    place = jnp.where((subject >= first) & (prop >= first), prop, spare)
+    other = jnp.where(place <= last, lookup(words, jnp.minimum(place, last)), FREE)
+    operands = jnp.stack([given, other], 1)
+    return jnp.where(only_property[:, None], operands[:, ::-1], operands)
 
 
 def pack(examples: Examples, layout: Layout, loss_on_prompt: bool) -> Batch:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from emergence_jax.errors import UsageError
+from emergence_jax.files.tables import log
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import section, setting
 from emergence_jax.tasks.language.chances import (
@@ -86,9 +88,10 @@ class LanguageTask(Task, stored_as="LanguageTask"):
 
     @property
     def metric_groups(self) -> tuple[str, ...]:
-        if self.eval.metrics is not None:
-            return self.eval.metrics
-        return tuple(g for g in GROUPS if g not in ON_REQUEST and not self._obstacle(g))
+        """Those of `eval.metrics` that this grammar and this mix allow."""
+        usual = (group for group in GROUPS if group not in ON_REQUEST)
+        listed = usual if self.eval.metrics is None else self.eval.metrics
+        return tuple(group for group in listed if not self._obstacle(group))
 
     def files(self) -> Mapping[str, str]:
         return {"grammar": "\n".join(map(str, read_rules(self.grammar)))}
@@ -124,9 +127,12 @@ class LanguageTask(Task, stored_as="LanguageTask"):
                 "task.marks=False needs task.mix=[1,0,0] and a grammar such as `pairs`, whose "
                 "sentences all have one length of two words or more. Set task.marks=True."
             )
-        for group in self.metric_groups:
+        # A config lists metrics for its own grammar and mix, which a user may replace.
+        for group in self.eval.metrics or ():
             if obstacle := self._obstacle(group):
-                raise UsageError(f"task.eval.metrics cannot hold {group!r}: {obstacle}.")
+                if group not in GROUPS or not self.metric_groups:
+                    raise UsageError(f"task.eval.metrics cannot hold {group!r}: {obstacle}.")
+                _note_once(f"The {group!r} metrics of {self.grammar} are left out: {obstacle}.")
 
     def type_graph(self, seed: int) -> TypeGraph:
         """The graph of the member with this data seed."""
@@ -242,8 +248,13 @@ class LanguageTask(Task, stored_as="LanguageTask"):
         task = _TASK_SCORED.get(group, 0)
         if not self.mix[task]:
             return f"task.mix[{task}] is 0, so the model never meets that task"
-        if task == 2 and not (self.rules.uses(Role.SUBJECT) or self.rules.uses(Role.DESCRIPTOR)):
-            return "its prompts are a subject and a descriptor, and the grammar has neither"
+        if task == 2 and not (self.rules.uses(Role.SUBJECT) and self.rules.uses(Role.DESCRIPTOR)):
+            return "a prompt is a subject and a descriptor, and the grammar does not have both"
         if group in ("pairs", "types", "composition"):
             return None if self.rules.frame else "no short sentence describes its subject"
         return None if self.marks else "it needs task.marks=True"
+
+
+@cache  # Every point of a sweep is checked.
+def _note_once(text: str) -> None:
+    log.warning("note: %s", text)

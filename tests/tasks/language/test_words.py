@@ -1,16 +1,20 @@
 """Grammars with words of their own, held to NLTK's reading of the same file."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import jax
+import jax.numpy as jnp
 import nltk
 import numpy as np
 import pytest
 from tasks.language.twins import SMALL, fit
 
+from emergence_jax.cli import main
 from emergence_jax.errors import UsageError
 from emergence_jax.tasks.language.checker import check
+from emergence_jax.tasks.language.evaluation import Evaluation
 from emergence_jax.tasks.language.examples import unpack
 from emergence_jax.tasks.language.rules import parse_rules
 from emergence_jax.tasks.language.task import LanguageTask
@@ -66,6 +70,57 @@ def test_sentences_are_drawn_and_judged_as_nltk_parses_them(tmp_path):
     rows = np.array([[*map(token.get, text), *[END] * (5 - len(text))] for text in texts])
     judge = jax.jit(lambda rows: check(task.rules, task.vocabulary, task.build(0).types, rows))
     assert judge(rows).grammatical.tolist() == [exact.get(text, 0) > 0 for text in texts]
+
+
+def test_a_grammar_without_roles_runs_under_a_config_that_lists_metrics_of_roles(tmp_path, capsys):
+    rules = tmp_path / "tides.rules"
+    rules.write_text(
+        "S -> A B\nA -> 'seas' [0.6] | 'bays' [0.4]\nB -> 'ebb' [0.25] | 'rise' [0.75]"
+    )
+    flags = ["--config=phases", "--config.cases=complex", f"--config.task.grammar={rules}"]
+    assert main(["sample", *flags, "-n", "1000"]) == 0
+    out, notes = capsys.readouterr()
+    assert out.count("seas rise <end>") == pytest.approx(450, abs=50)
+    assert [notes.count(f"{group!r} metrics") for group in ("conditional", "pairs")] == [1, 1]
+
+
+def test_a_grammar_without_roles_is_scored(tmp_path):
+    class Copier:
+        def generate(self, prompts, *args, **options):
+            return jnp.roll(prompts, 3, axis=1)  # `<unscramble> a b <sep>` goes on with `a b`.
+
+    task = task_of("S -> 'la' 'la'", tmp_path)
+    task = replace(task, mix=(0, 1, 0))
+    metrics = jax.jit(lambda: task.evaluate(task.build(0), Copier(), jax.random.key(0)))()
+    assert metrics["unscramble/per_token"] == 1
+
+
+def test_only_the_metrics_that_a_grammar_allows_are_scored(tmp_path):
+    def groups(*metrics):
+        return task_of("S -> subject 'sings'", tmp_path, eval=Evaluation(metrics)).metric_groups
+
+    assert groups("free", "unscramble", "pairs") == ("free",)
+    with pytest.raises(UsageError, match="cannot hold 'pairs'"):
+        groups("pairs")
+    with pytest.raises(UsageError, match="cannot hold 'pears'"):
+        groups("free", "pears")
+
+
+@pytest.mark.parametrize(
+    ("rules", "places"),
+    [
+        ("S -> 'so' 'so' 'far' [0.5] | 'so' 'so' 'near' 'by' [0.5]", (0, 2)),
+        ("S -> subject 'sings'", (0, 1)),
+        ("S -> 'the' subject 'sings'", (1, 0)),
+        ("S -> descriptor 'indeed'", (1, 0)),
+        ("S -> 'the' subject 'is' descriptor", (1, 3)),
+        ("S -> 'ha' S [0.5] | 'ha' [0.5]", (0, -1)),
+    ],
+)
+def test_a_conditional_prompt_names_two_different_words(rules, places, tmp_path):
+    task = replace(task_of(rules, tmp_path, length_limit=6), mix=(0, 0, 1))
+    for first, second, _, *sentence in sentences(task, 100):
+        assert [first, second] == [[*sentence, "<free>"][place] for place in places]
 
 
 def test_a_lexicon_of_thousands_is_one_terminal(tmp_path):
