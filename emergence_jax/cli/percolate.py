@@ -1,7 +1,7 @@
 """Find the percolation threshold and curves of a complete graph or of your own pairs.
 
-FILE is a table of pairs, a matrix or lists of properties, or it is KONECT, SNAP, a NetworkX edge
-list or Matrix Market. Pairs have the columns `entity` and `property`, or else the first two.
+FILE is a table of pairs, a matrix or lists of properties, or it is KONECT, SNAP, Pajek, a NetworkX
+edge list or Matrix Market. Pairs have the columns `entity` and `property`, or else the first two.
 The threshold is Eq. 2 on the network's own degrees: the share of its pairs that must be kept for a
 giant cluster. The curves and their figure are written to --out.
 """
@@ -35,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--properties", type=int, metavar="M", help="its properties")
     add("--edges", type=Path, metavar="FILE", help="your own network")
     add("--columns", nargs=2, metavar=("ENTITY", "PROPERTY"), help="the columns of FILE")
-    add("--layout", choices=["pairs", "matrix", "lists"], help="what FILE holds, if in doubt")
+    layouts = ["pairs", "matrix", "lists", "adjacency", "baskets"]
+    add("--layout", choices=layouts, help="what FILE holds, if in doubt")
+    add("--neighbours", action="store_true", help="one kind of node: each against its neighbours")
     reading.add_header(parser)
     add("--orders", default="0,1,2,4,8", metavar="LIST", help="the n of T(n) (default: 0,1,2,4,8)")
     add("--repeats", type=int, metavar="COUNT", help="simulations (default: 32, fewer if large)")
@@ -53,7 +55,8 @@ def run(args: argparse.Namespace) -> None:
 
     graph: BipartiteGraph | CompleteGraph
     if args.edges:
-        graph = read_edge_list(args.edges, args.columns, header=args.header, layout=args.layout)
+        options = {"header": args.header, "layout": args.layout, "neighbours": args.neighbours}
+        graph = read_edge_list(args.edges, args.columns, **options)
         name, label = args.edges.stem, "share p of the pairs that is kept"
     else:
         graph = CompleteGraph(args.entities, args.properties)
@@ -84,8 +87,8 @@ def _checked(args: argparse.Namespace) -> list[int]:
             f"together, not {sides[0]:,} and {sides[1]:,}. A complete graph's threshold is "
             "1/sqrt((N-1)(M-1)) at any size."
         )
-    if sides and (args.columns or args.layout or args.header):
-        raise UsageError("--columns, --layout and --header describe --edges FILE. Leave them out.")
+    if sides and (args.columns or args.layout or args.header or args.neighbours):
+        raise UsageError("--columns, --layout, --header and --neighbours need --edges FILE.")
     if args.repeats is not None and not 1 <= args.repeats <= _MAX_REPEATS:
         raise UsageError(f"--repeats lies between 1 and {_MAX_REPEATS:,}, not {args.repeats}.")
     if args.seed < 0:

@@ -33,6 +33,10 @@ class HeaderInDoubt(UsageError):
     names: Sequence[str] = ()  # the row's cells, if only some of them look like data
 
 
+class RaggedRow(UsageError):
+    """A row has more or fewer cells than the header."""
+
+
 def find_separator(text: str) -> tuple[str, str]:
     """The text without Excel's `sep=` line, and the separator that splits most rows alike."""
     if stated := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
@@ -44,7 +48,7 @@ def find_separator(text: str) -> tuple[str, str]:
 
     best = max("\t;,|", key=alike)  # A tie goes to the first.
     phrases = [" " in line.strip() for line in sample if line.strip() and line[0] != "#"]
-    if alike(best) < min(2, sum(phrases)) and phrases[0]:
+    if sum(best in line for line in sample) < min(2, sum(phrases)) and phrases[0]:
         text = re.sub(r"\A([#%] .*\n+)+", lambda comments: "\n" * comments[0].count("\n"), text)
         return re.sub(r"(?m) +$", "", text), " "
     return text, best if alike(best) else ","
@@ -97,7 +101,7 @@ def named_columns(
         if len(cells) < width or any(cells[width:]):
             if _COMMENT(cells[0] + " ") or _RULE("".join(cells)):
                 continue
-            raise UsageError(
+            raise RaggedRow(
                 f"{path}, row {number} has {_width(cells)} cells, but row {top or sample[0][0]} "
                 f"has {width}. Mend it, and quote any cell that holds the separator. {ASK}"
             )

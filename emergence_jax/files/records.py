@@ -23,6 +23,11 @@ class Fields(NamedTuple):
     numbers: Sequence[int]
 
 
+def is_binary(file: File) -> bool:
+    """Whether it starts as Parquet or a workbook does."""
+    return file.data.startswith((b"PAR1", b"PK\3\4"))
+
+
 def read(file: File) -> tuple[str, Fields | Iterator[Row] | None]:
     """The format in words, and its named fields or its rows. Delimited text has neither."""
     if file.data.startswith(b"PAR1") and file.data.endswith(b"PAR1"):

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import tarfile
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,20 +44,33 @@ class File:
         return normalized(str(match).replace("\r\n", "\n").replace("\r", "\n")), encoding
 
 
-def read_file(path: str | Path | File) -> File:
+def read_file(path: str | Path | File, member: str = "*") -> File:
+    """`member` is a pattern for the name of the file to take, if a tar archive holds several."""
     if isinstance(path, File):
         return path
     path = Path(path).expanduser()
     try:
         if path.suffix.lower() == ".zip" and len(ZipFile(path).namelist()) > 1:
             raise ValueError("it holds several files, so unpack it first")
-        with path.open("rb") as file:
-            data = compr[infer_compression(path.name)](file, mode="rb").read(MAX_BYTES + 1)
+        if {".tar", ".tgz"} & {*path.suffixes[-2:]}:
+            data = _from_tar(path, member)
+        else:
+            with path.open("rb") as file:
+                data = compr[infer_compression(path.name)](file, mode="rb").read(MAX_BYTES + 1)
     except Exception as error:  # Each unpacker has errors of its own.
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot read {path}: {cause}. Check the path and the file.") from None
     check_size(path, size=len(data))
     return File(path, data)
+
+
+def _from_tar(path: Path, member: str) -> bytes:
+    with tarfile.open(path) as archive:
+        files = [entry for entry in archive if entry.isfile()]
+        found = [entry for entry in files if Path(entry.name).match(member)] or files
+        if len(found) != 1:
+            raise ValueError(f"it holds {len(found)} files, so unpack it first")
+        return archive.extractfile(found[0]).read(MAX_BYTES + 1)  # type: ignore[union-attr]
 
 
 def check_size(path: Path, *, size: int = 0, cells: int = 0) -> None:

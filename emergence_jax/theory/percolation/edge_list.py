@@ -11,17 +11,18 @@ import numpy as np
 from scipy import sparse
 
 from emergence_jax.errors import UsageError
+from emergence_jax.files import records
 from emergence_jax.files.delimited import Header
 from emergence_jax.files.tables import Table, log
 from emergence_jax.files.text import File, check_size, folded, read_file
 from emergence_jax.theory.lookalikes import starts_with_units
+from emergence_jax.theory.percolation import declared, layouts
 from emergence_jax.theory.percolation import graph as graphs
-from emergence_jax.theory.percolation import layouts
 from emergence_jax.theory.percolation.canonical import canonical_order
 from emergence_jax.theory.percolation.formats import network_table
 from emergence_jax.theory.percolation.graph import BipartiteGraph
 
-LAYOUTS = ("pairs", "matrix", "lists")
+LAYOUTS = ("pairs", "matrix", "lists", "adjacency", "baskets")
 
 
 class _Pairs(NamedTuple):
@@ -37,15 +38,18 @@ def read_edge_list(
     *,
     header: Header = None,
     layout: str | None = None,
+    neighbours: bool = False,
 ) -> BipartiteGraph:
-    """Reads a table of pairs, a matrix or lists; or KONECT, SNAP, NetworkX or Matrix Market.
+    """Reads a table of pairs, a matrix or lists; or KONECT, SNAP, Pajek, NetworkX, Matrix Market.
 
     Args:
         path: The file, compressed or not.
         columns: Those of the entity and of the property. By default `entity` and `property`,
             `source` and `target`, or the first two.
         header: As in `read_table`.
-        layout: "pairs", "matrix" or "lists" settles a table that reads two ways.
+        layout: "pairs", "matrix" or "lists" settles a table that reads two ways. Rows of lists
+            are "adjacency" if each starts with its entity, and "baskets" if they have no names.
+        neighbours: For one kind of node: each is an entity whose properties are its neighbours.
 
     Returns:
         A graph whose nodes are sorted by their names, which are text. Neither the names nor the
@@ -57,11 +61,21 @@ def read_edge_list(
     """
     if layout not in (None, *LAYOUTS):
         raise UsageError(f"The layout is one of {', '.join(LAYOUTS)}, not {layout!r}.")
-    file = read_file(path)
-    if file.data[:17].lower().removeprefix(b"\xef\xbb\xbf").startswith(b"%%matrixmarket"):
-        return _from_matrix_market(file)
+    file = read_file(path, member="out.*")  # KONECT's archives also hold notes.
+    if not records.is_binary(file):
+        if not neighbours:
+            declared.refuse_one_mode(file, layout)
+        if file.decoded[0][:14].lower() == "%%matrixmarket":
+            return _finished(_from_matrix_market(file), neighbours)
+        if declared.is_pajek(file.decoded[0]):
+            return _graph(_from_pajek(file), neighbours)
+        file = declared.without_removed_edges(file)
     layout = layout or ("pairs" if columns else None)
-    table = network_table(file, columns, header, layout)
+    table = network_table(file, columns, header, layout, neighbours)
+    return _graph(_from_table(table, columns, layout), neighbours)
+
+
+def _from_table(table: Table, columns: tuple[str, str] | None, layout: str | None) -> _Pairs:
     used = table.unnumbered() if len(table.header) > 2 else list(range(len(table.header)))
     if len(used) < 2:
         raise UsageError(
@@ -77,10 +91,9 @@ def read_edge_list(
                 "Pass --layout matrix or --layout pairs."
             )
     if layout == "matrix":
-        return _graph(_from_matrix(table, used))
-    return _graph(
-        _from_pairs(table, sides or used[:2], split=layout == "lists" and bool(table.separator))
-    )
+        return _from_matrix(table, used)
+    split = layout in ("lists", "adjacency") and bool(table.separator)
+    return _from_pairs(table, sides or used[:2], split)
 
 
 def _from_pairs(table: Table, sides: Sequence[int], split: bool) -> _Pairs:
@@ -166,14 +179,23 @@ def _from_matrix_market(file: File) -> BipartiteGraph:
         raise UsageError(f"{file.path} cannot be read as Matrix Market: {error}") from None
     used = f"{rows:,} entities by {columns:,} properties; {entries:,} entries"
     log.info("read %s: Matrix Market, %s, no header; %s", file.path, file.decoded[1], used)
-    return _in_canonical_order(graph)
+    return graph
 
 
-def _graph(pairs: _Pairs) -> BipartiteGraph:
+def _from_pajek(file: File) -> _Pairs:
+    pairs, nodes = declared.pajek(file)
+    log.info("read %s: Pajek, %s; edges: %d", file.path, file.decoded[1], len(pairs))
+    return _Pairs([entity for entity, _ in pairs], [prop for _, prop in pairs], nodes=nodes)
+
+
+def _graph(pairs: _Pairs, neighbours: bool) -> BipartiteGraph:
     names = [sorted({*cells, *more}) for cells, more in zip(pairs[:2], pairs.nodes, strict=True)]
     layouts.note_lookalikes(names)
-    if shared := [name for name in {*names[0]} & {*names[1]} if not name.isdigit()]:
-        log.warning("note: A name on both sides, such as %r, counts as two nodes.", min(shared))
+    if neighbours:
+        names = [sorted({*names[0], *names[1]})] * 2
+    elif shared := [name for name in {*names[0]} & {*names[1]} if not name.isdigit()]:
+        mend = "If there is one kind of node, pass --neighbours"
+        log.warning("note: A name on both sides, such as %r, is two nodes. %s.", min(shared), mend)
     edges = np.empty((len(pairs.entities), 2), np.int64)
     for side, cells in enumerate(pairs[:2]):
         number = {name: i for i, name in enumerate(names[side])}
@@ -182,12 +204,17 @@ def _graph(pairs: _Pairs) -> BipartiteGraph:
     graphs.check_size(shape := (len(names[0]), len(names[1])))
     graph = graphs.as_graph(sparse.coo_array((weights, tuple(edges.T)), shape=shape))
     labels = np.array(names[0], object), np.array(names[1], object)
-    return _in_canonical_order(replace(graph, names=labels))
+    return _finished(replace(graph, names=labels), neighbours)
 
 
-def _in_canonical_order(graph: BipartiteGraph) -> BipartiteGraph:
+def _finished(graph: BipartiteGraph, neighbours: bool) -> BipartiteGraph:
     if not len(graph.edges):
         raise UsageError("The network has no pairs: all its entries are 0.")
+    if neighbours:
+        if graph.shape[0] != graph.shape[1]:
+            raise UsageError(f"--neighbours needs a square matrix, not one of shape {graph.shape}.")
+        matrix = graph.matrix()
+        graph = replace(graphs.as_graph(matrix.maximum(matrix.T)), names=graph.names)
     order = canonical_order(graph.edges, graph.shape)
     weights = None if graph.weights is None else graph.weights[order]
     return replace(graph, edges=graph.edges[order], weights=weights)

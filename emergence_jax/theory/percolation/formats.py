@@ -1,14 +1,15 @@
 """The formats that only networks come in, as tables: KONECT, SNAP, NetworkX's, and lists."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from emergence_jax.errors import UsageError
 from emergence_jax.files import delimited, records
-from emergence_jax.files.delimited import ASK, Header
+from emergence_jax.files.delimited import ASK, Header, Row
 from emergence_jax.files.tables import Table, read_table
 from emergence_jax.files.text import File, folded
 from emergence_jax.theory.percolation import layouts
@@ -17,28 +18,33 @@ _COMMENTS = re.compile(r"(?:[#%].*\n|[ \t]*\n)*")
 _NUMBERS = re.compile(r"\d+[ \t]+\d[-+.\deE \t]*$")
 _ATTRIBUTES = re.compile(r"(?m)[ \t,]\{(?:'.*)?\}$")  # as NetworkX writes them after an edge
 _SIDE_NAMES = {name for pair in layouts.SIDES for name in pair}
+_WHICH_LISTS = "Pass --layout adjacency if a row starts with its entity, or else --layout baskets."
 
 
 def network_table(
-    file: File, columns: Sequence[str] | None, header: Header, layout: str | None
+    file: File, columns: Sequence[str] | None, header: Header, layout: str | None, neighbours: bool
 ) -> Table:
     """The file as a table, with a row for each item where it holds lists."""
-    binary = file.data.startswith((b"PAR1", b"PK\3\4"))
-    if not (binary or columns) and (table := _from_json_object(file, layout)):
+    may_be_object = not (records.is_binary(file) or columns)
+    if may_be_object and (table := _from_json_object(file, layout, neighbours)):
         return table
     form, values = records.read(file)
     if isinstance(values, records.Fields):
+        if layout == "baskets":
+            raise UsageError(f"{file.path} has named fields, and --layout baskets reads bare rows.")
         fields = _stacked(values, columns)
         return Table(file.path, *records.spread(fields, file.path), form=f"{form}, named fields")
-    if values is not None:
-        return read_table(file, columns or layouts.SIDES[0], header=header)
-    text, suffixes = file.decoded[0], file.path.name.lower().split(".")[1:]
+    suffixes = file.path.name.lower().split(".")[1:]
     if "adjlist" in suffixes:
-        return _from_rows_of_lists(file, header or "none")
-    if layout == "lists":
-        return _from_rows_of_lists(file, header)
-    if columns or layout == "matrix" or not _is_bare_edge_list(text, suffixes, header):
-        return read_table(file, columns or layouts.SIDES[0], header=header)
+        layout, header = "adjacency", header or "none"
+    if layout in ("adjacency", "baskets") or (layout == "lists" and values is None):
+        return _from_rows_of_lists(file.path, form, _rows(file, values), header, layout)
+    as_table = values is not None or columns or layout == "matrix"
+    if as_table or not _is_bare_edge_list(text := file.decoded[0], suffixes, header):
+        try:
+            return read_table(file, columns or layouts.SIDES[0], header=header)
+        except (delimited.RaggedRow, delimited.HeaderInDoubt) as error:
+            raise UsageError(f"{error} If each row is a list: {_WHICH_LISTS}") from None
     # Only the pairs remain, each on its old line.
     text = _ATTRIBUTES.sub("", re.sub(r"(?m)^[#%].*", "", text))
     if not re.search(r"[^\d\s.eE+-]", text):  # KONECT mixes tabs and spaces.
@@ -85,22 +91,39 @@ def _stacked(fields: records.Fields, columns: Sequence[str] | None) -> records.F
     return records.Fields(kept, [fields.numbers[row] for row in rows])
 
 
-def _from_rows_of_lists(file: File, header: Header) -> Table:
-    """Rows of any length, each with an entity and then its properties."""
-    text, separator = delimited.find_separator(re.sub(r"(?m)^#.*", "", file.decoded[0]))
-    rows = list(delimited.rows(text, separator, file.path))
-    if header is None and rows and folded(rows[0][1][0]) in _SIDE_NAMES:
+def _rows(file: File, values: Iterable[Row] | None) -> list[Row]:
+    if values is None:
+        comment = r"(?m)^#.*" if ".adjlist" in file.path.suffixes else r"(?m)^# .*"  # not #tag
+        text, separator = delimited.find_separator(re.sub(comment, "", file.decoded[0]))
+        values = delimited.rows(text, separator, file.path)
+    return [(number, cells) for number, cells in values if any(cells)]
+
+
+def _from_rows_of_lists(
+    path: Path, form: str, rows: list[Row], header: Header, layout: str
+) -> Table:
+    """Rows of any length: an entity and then its properties, or a basket of properties alone."""
+    named = bool(rows) and folded(rows[0][1][0]) in _SIDE_NAMES
+    if header is None and named:
         header = rows[0][0]
     if header != "none" and not str(header).isdigit():
-        raise UsageError(f"The first row of {file.path} could be data or a header. {ASK}")
+        raise UsageError(f"The first row of {path} could be data or a header. {ASK}")
     top = 0 if header == "none" else int(header or 0)
-    found = [(n, cells[0], item) for n, cells in rows if n > top for item in cells[1:] if item]
+    rows = [(n, [f"row {n}", *row] if layout == "baskets" else row) for n, row in rows if n > top]
+    if layout == "lists" and not (named and top):
+        counts = Counter(cell for _, cells in rows for cell in cells)
+        if again := [cells[0] for _, cells in rows if cells[0] and counts[cells[0]] > 1]:
+            raise UsageError(
+                f"In {path}, {again[0]!r} starts a row and occurs again, so it could be an entity "
+                f"or an item. {_WHICH_LISTS}"
+            )
+    found = [(n, cells[0], item) for n, cells in rows for item in cells[1:] if item]
     numbers, *columns = zip(*found, strict=True) if found else [()]
-    form = f"rows of lists, {file.decoded[1]}, " + (f"header in row {top}" if top else "no header")
-    return Table(file.path, layouts.SIDES[0], columns, numbers, separator, form)
+    form = f"rows of lists, {form}, " + (f"header in row {top}" if top else "no header")
+    return Table(path, layouts.SIDES[0], columns, numbers, separator=",", form=form)
 
 
-def _from_json_object(file: File, layout: str | None) -> Table | None:
+def _from_json_object(file: File, layout: str | None, neighbours: bool) -> Table | None:
     """An object that has a list for each entity, or NetworkX's nodes and links."""
     start = file.decoded[0][:2000]
     if not re.match(r'\s*\{\s*"[^"]*"\s*:\s*\[|\s*\{.*"nodes"', start, re.DOTALL):
@@ -114,6 +137,13 @@ def _from_json_object(file: File, layout: str | None) -> Table | None:
         flipped = {node.get("id") for node in nodes if node.get("bipartite") == "1"}
         ends = [(link.get("source"), link.get("target")) for link in links]
         pairs = [(b, a) if a in flipped else (a, b) for a, b in ends]
+        on_both_sides = {a for a, _ in pairs} & {b for _, b in pairs}
+        if found.get("directed") is False and on_both_sides and not neighbours:
+            raise UsageError(
+                f"{file.path} is undirected, and its links do not run from one kind of node to "
+                "another. Give each node `bipartite` 0 or 1, or pass --neighbours to take the "
+                "nodes against their neighbours."
+            )
         used = "links from source to target"
     elif _are_lists_by_entity(found, layout, file.path):
         pairs = [(entity, item) for entity, items in found.items() for item in items]
