@@ -89,15 +89,16 @@ def summary(rows: pd.DataFrame) -> dict[str, Any]:
     return mean.named("threshold") | {"bound": bound}
 
 
-def fit(rows: pd.DataFrame, sizes: Sequence[str]) -> Fit | None:
-    return fit_law([rows[size] for size in sizes], rows["low"], rows["high"], seeds=rows["seed"])
+def fit(rows: pd.DataFrame, sizes: Sequence[str], test_fit: bool = True) -> Fit | None:
+    columns = [rows[size] for size in sizes]
+    return fit_law(columns, rows["low"], rows["high"], seeds=rows["seed"], test_fit=test_fit)
 
 
 def bend(rows: pd.DataFrame, sizes: Sequence[str], size: str) -> Estimate | None:
     """How much the exponent grows from the smallest size to the largest, if it surely changes."""
     logs = np.log(rows[size].astype(float))
     square = np.exp((logs - logs.mean()) ** 2 / (2 * np.ptp(logs) or 1))
-    found = fit(rows.assign(square=square), [*sizes, "square"])
+    found = fit(rows.assign(square=square), [*sizes, "square"], test_fit=False)
     change = found.laws[-1].estimate if found else None
     return change if change and (change.low > 1e-9 or change.high < -1e-9) else None
 

@@ -1,11 +1,12 @@
 """Power laws y = prefactor · Π sizeᵢ^cᵢ, fitted to exact values, brackets and bounds.
 
-An exponent is a slope on log axes. Its error has two parts, and the interval is built from both:
-the scatter between seeds, and the rounding of each y to the middle of its bracket.
+An exponent is a slope on log axes. Its interval is the widest that three errors give: the scatter
+between seeds, the unknown place of each y within its bracket, and any misfit of the law.
 """
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +17,17 @@ from scipy import special
 
 from emergence_jax.errors import UsageError
 from emergence_jax.theory.estimate import CONFIDENCE, Estimate
-from emergence_jax.theory.tobit import regress
+from emergence_jax.theory.misfit import Misfit, find_misfit
+from emergence_jax.theory.tobit import LEAST_DEVIATION, Regression, regress
 
 if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+    from jaxtyping import Bool, Float, Int
     from numpy.typing import ArrayLike
 
 _QUANTILE = (1 + CONFIDENCE) / 2
+# The least scatter, in widths of a bracket. A fit takes enough to centre the law among all those
+# that pass through every bracket. The test of fit takes next to none, so that any of them fits.
+_CENTRING, _TESTING = 0.3, 0.01
 
 
 @dataclass(frozen=True)
@@ -54,21 +59,40 @@ class Fit(NamedTuple):
     laws: list[PowerLaw]  # One exponent for each size. They share the prefactor.
     prefactor: float
     scatter: float  # The deviation of log y around the fit.
+    misfit: Misfit | None = None  # None if the law fits its points. See `Misfit.sentence`.
 
 
 class _Rows(NamedTuple):
     """N observations of K sizes, in logarithms."""
 
     sizes: Float[np.ndarray, "N K"]
-    y: Float[np.ndarray, " N"]  # A bracket's middle, or a bound.
-    width: Float[np.ndarray, " N"]  # Of a bracket.
-    side: Int[np.ndarray, " N"]  # 1 where the truth lies above `y`, −1 where below, or else 0.
+    low: Float[np.ndarray, " N"]
+    high: Float[np.ndarray, " N"]
     seed: Int[np.ndarray, " N"]
+    point: Int[np.ndarray, " N"]  # Equal for rows of equal sizes.
 
     @property
-    def point(self) -> Int[np.ndarray, " N"]:
-        """Equal for rows of equal sizes."""
-        return np.unique(self.sizes, axis=0, return_inverse=True)[1].ravel()
+    def known(self) -> Bool[np.ndarray, " N"]:
+        """The rows that are no bounds."""
+        return np.isfinite(self.high - self.low)
+
+    @property
+    def design(self) -> Float[np.ndarray, "N 1+K"]:
+        return np.column_stack([np.ones(len(self.low)), self.sizes - self.sizes.mean(axis=0)])
+
+    def least_scatter(self, share: float) -> float:
+        """That share of the least width at which the brackets fix every exponent."""
+        design, width = self.design, self.high - self.low
+        widths = np.unique(width[self.known])
+        enough = bisect.bisect_left(
+            widths, design.shape[1], key=lambda most: np.linalg.matrix_rank(design[width <= most])
+        )
+        return max(share * widths[: enough + 1].max(initial=0), LEAST_DEVIATION)
+
+    def regress(self) -> Regression | None:
+        if not self.known.any():
+            return None
+        return regress(self.design, self.low, self.high, self.least_scatter(_CENTRING))
 
 
 def fit_law(
@@ -77,6 +101,7 @@ def fit_law(
     high: ArrayLike | None = None,
     *,
     seeds: ArrayLike | None = None,
+    test_fit: bool = True,
 ) -> Fit | None:
     """Fits y = prefactor · Π sizeᵢ^cᵢ, where each y is known to lie between `low` and `high`.
 
@@ -87,6 +112,7 @@ def fit_law(
         seeds: Observations with one seed belong together. Where two or more seeds each span
             several sizes, the interval is Student's t over seeds. Otherwise t comes from the
             residuals.
+        test_fit: Whether to look for a misfit, and widen the intervals to cover one.
 
     Returns:
         Each size's exponent with its 95% interval. None if the observations that are no bounds
@@ -97,53 +123,63 @@ def fit_law(
     2.0
     """
     rows = _rows(sizes, low, high, seeds)
-    count, bounds = len(sizes), int(np.count_nonzero(rows.side))
-    if not len(rows.y):
+    if (found := rows.regress()) is None:
         return None
-    centre = rows.sizes.mean(axis=0)
-    design = np.column_stack([np.ones(len(rows.y)), rows.sizes - centre])
-    if (found := regress(design, rows.y, rows.side)) is None:
-        return None
-    if not count:
+    if not (count := len(sizes)):
         return Fit([], float(np.exp(found.weights[0])), found.deviation)
+    design, total, bounds = rows.design, len(rows.low), int(np.sum(~rows.known))
 
     # Each seed gets an offset of its own, where the seeds still fix every exponent then.
     within = np.column_stack([u - _group_means(u, rows.seed) for u in rows.sizes.T])
     spans = np.bincount(np.unique(np.stack([rows.seed, rows.point]), axis=1)[0]) > 1
     by_seed = spans.sum() > 1 and np.linalg.matrix_rank(within, tol=1e-9) == count
     centred = within if by_seed else design[:, 1:]
-    weights = np.linalg.pinv(centred)  # Without bounds, an exponent is a weighted sum of the y.
-    exponents = found.weights[1:] if bounds else weights @ rows.y
-    offsets = rows.y - rows.sizes @ exponents
-    offset = found.weights[0] - centre @ exponents
+    weights = np.linalg.pinv(centred)  # An exponent is this weighted sum of the expected y.
+    shift = weights @ found.residuals * (not bounds)  # 0 unless seeds lack some sizes.
+    exponents, residuals = found.weights[1:] + shift, found.residuals - design[:, 1:] @ shift
+    offsets = _group_means(residuals, rows.seed) * by_seed
 
     if by_seed:
         # The cluster-robust variance CR2: with no cell missing, that of the seeds' mean slope.
-        influence = found.influence[:, 1:].T if bounds else weights * offsets
+        pull = np.linalg.pinv((centred.T * found.information) @ centred) @ centred.T
+        influence = found.influence[:, 1:].T if bounds else pull * residuals
         errors = np.array([np.bincount(rows.seed, each) for each in influence])
         shares = np.array([np.bincount(rows.seed, w**2) / (w @ w) for w in weights])
         variances = np.sum(errors**2 / np.maximum(1 - shares, 1e-9), axis=1)
         freedom = int(spans.sum()) - 1 if (shares < 1 - 1e-9).all() else 0
         method = f"t interval over {spans.sum()} seeds"
     else:
-        known = len(rows.y) - bounds
-        freedom = known - count - 1
-        variances = np.diag(found.covariance)[1:] * known / max(freedom, 1)
-        method = f"t interval on the residuals of {len(rows.y)} points"
+        freedom = total - bounds - count - 1
+        variances = _variances(found, total - bounds)[1:]
+        method = f"t interval on the residuals of {total} points"
     if bounds:
-        method += f", with {bounds} of {len(rows.y)} values censored"
-    if rows.width.any():
+        method += f", with {bounds} of {total} values censored"
+    if (rows.high > rows.low)[rows.known].any():
         method += ", no narrower than the brackets allow"
+    # The wider of the two, not their sum: where seeds scatter, that holds the rounding too.
+    halves = np.maximum(_student(variances, freedom), _rounding(rows, found.deviation)[1:])
 
-    prefactor, laws = float(np.exp(offset)), []
-    for exponent, variance, weight in zip(exponents.tolist(), variances, weights, strict=True):
+    misfit = None
+    if test_fit:
+        ends, spent = (rows.low - offsets, rows.high - offsets), by_seed * (len(spans) - 1)
+        misfit = find_misfit(design, *ends, rows.point, rows.least_scatter(_TESTING), spent)
+    if misfit:
+        # Repeats do not average a misfit away, so each point counts as one observation.
+        misses = np.bincount(rows.point, residuals - offsets) / np.bincount(rows.point)
+        left = len(misses) - count - 1
+        leverage = np.array([np.sum(np.bincount(rows.point, w) ** 2) for w in weights])
+        between = _student(leverage * (misses @ misses) / left, left)
+        halves = np.max([halves, between, misfit.drift], axis=0)
+        method += ", widened for the misfit"
+
+    prefactor, laws = float(np.exp(found.weights[0] - rows.sizes.mean(axis=0) @ exponents)), []
+    for exponent, half in zip(exponents.tolist(), halves.tolist(), strict=True):
         if freedom:
-            half = _half_width(rows, variance, freedom, weight)
             laws.append(PowerLaw(exponent, exponent - half, exponent + half, prefactor, method))
         else:
-            why = "two points" if len(rows.y) == 2 else "too few points"
+            why = "two points" if total == 2 else "too few points"
             laws.append(PowerLaw(exponent, None, None, prefactor, f"{why}, so no interval"))
-    return Fit(laws, prefactor, found.deviation)
+    return Fit(laws, prefactor, found.deviation, misfit)
 
 
 def typical_value(low: ArrayLike, high: ArrayLike) -> Estimate:
@@ -157,13 +193,11 @@ def typical_value(low: ArrayLike, high: ArrayLike) -> Estimate:
         4
     """
     rows = _rows([], low, high, None)
-    count, known = len(rows.y), int(np.count_nonzero(rows.side == 0))
-    if (found := regress(np.ones((count, 1)), rows.y, rows.side)) is None:
+    if (found := rows.regress()) is None:
         return Estimate(np.nan, np.nan, np.nan)
-    half = np.nan
-    if known > 1:
-        variance = found.covariance.item() * known / (known - 1)
-        half = _half_width(rows, variance, known - 1, np.full(count, 1 / count))
+    known = int(rows.known.sum())
+    scatter = _student(_variances(found, known), known - 1)
+    half = np.maximum(scatter, _rounding(rows, found.deviation)).item()
     return Estimate(*np.exp(found.weights[0] + np.array([0, -half, half])).tolist())
 
 
@@ -245,10 +279,12 @@ def _rows(
         i = np.argmax(lows > highs)
         raise UsageError(f"The bracket at index {i} runs from {lows[i]:g} down to {highs[i]:g}.")
     kept = ~(above & below)  # From 0 to infinity says nothing.
-    start, end = np.log([np.where(below, highs, lows)[kept], np.where(above, lows, highs)[kept]])
+    with np.errstate(divide="ignore"):
+        start, end = np.log([lows[kept], highs[kept]])
     logs = np.log(np.reshape(columns, (len(columns), len(lows))).T[kept])
     seed = np.unique(names[kept], return_inverse=True)[1]
-    return _Rows(logs, start / 2 + end / 2, end - start, (above.astype(int) - below)[kept], seed)
+    point = np.unique(logs, axis=0, return_inverse=True)[1].ravel() if columns else 0 * seed
+    return _Rows(logs, start, end, seed, point)
 
 
 def _check_positive(name: str, values: Float[np.ndarray, " N"]) -> None:
@@ -260,15 +296,16 @@ def _check_positive(name: str, values: Float[np.ndarray, " N"]) -> None:
         )
 
 
-def _half_width(
-    rows: _Rows, variance: float, freedom: int, weight: Float[np.ndarray, " N"]
-) -> float:
-    """The wider of two, not their sum: where seeds scatter, the scatter holds the rounding too."""
-    scatter = special.stdtrit(freedom, _QUANTILE) * np.sqrt(variance)
-    if not rows.width.any():
-        return float(scatter)
-    rounding = _rounding_variance(weight, rows.y, rows.width, rows.point)
-    return float(max(scatter, special.ndtri(_QUANTILE) * np.sqrt(rounding)))
+def _student(variances: Float[np.ndarray, " K"], freedom: int) -> Float[np.ndarray, " K"]:
+    """Half-widths, which are NaN without a degree of freedom."""
+    return special.stdtrit(freedom, _QUANTILE) * np.sqrt(variances)
+
+
+def _variances(found: Regression, known: int) -> Float[np.ndarray, " 1+K"]:
+    """Of the weights, from the scatter that was seen and not from the least that was assumed."""
+    seen = found.residuals @ found.residuals + LEAST_DEVIATION**2
+    share = seen / found.deviation**2 / found.information.sum()
+    return np.diag(found.covariance) * share * known / max(known - len(found.weights), 1)
 
 
 def _group_means(
@@ -277,22 +314,23 @@ def _group_means(
     return (np.bincount(group, values) / np.bincount(group))[group]
 
 
-def _rounding_variance(
-    weight: Float[np.ndarray, " N"],
-    y: Float[np.ndarray, " N"],
-    width: Float[np.ndarray, " N"],
-    size: Int[np.ndarray, " N"],
-) -> float:
-    """The exponent's variance from putting each y in the middle of its bracket.
+def _rounding(rows: _Rows, scatter: float) -> Float[np.ndarray, " 1+K"]:
+    """The weights' half-widths from not knowing where in its bracket each y lies.
 
-    One such error is uniform over the bracket. Seeds that do not scatter fall in the same cell of
-    the grid and share it, so it does not average out. Scatter of deviation σ dithers the grid: in
-    cells of width h, the shared part of the variance shrinks about as exp(−(2πσ/h)²).
+    One such error is uniform over the bracket. Seeds that fall in the same bracket share it, so it
+    does not average out. Bounds are left out here, so that they never narrow this interval.
     """
-    error = weight * width / np.sqrt(12)
-    independent, shared = error @ error, np.sum(np.bincount(size, error) ** 2)
-    repeats = max(len(y) - (size.max() + 1), 1)
-    scatter = np.sum((y - _group_means(y, size)) ** 2) / repeats / np.mean(width**2)
-    # In units of h², rounded values scatter by σ/√π while σ is small.
-    correlation = np.exp(-4 * np.pi**3 * scatter**2)
-    return float(independent + correlation * (shared - independent))
+    design, low, high = rows.design[rows.known], rows.low[rows.known], rows.high[rows.known]
+    spread = (high - low) / np.sqrt(12)
+    if not spread.any():
+        return np.zeros(design.shape[1])
+    point = np.unique(rows.point[rows.known], return_inverse=True)[1]
+    middle = (low + high) / 2
+    # Scatter of deviation σ dithers a grid of cells h wide, and the shared part of the variance
+    # shrinks about as exp(−(2πσ/h)²). In units of h², middles scatter by σ/√π while σ is small.
+    apart = _group_means((middle - _group_means(middle, point)) ** 2, point)
+    shared = np.exp(-4 * np.pi**3 * (apart / (12 * _group_means(spread**2, point) + 1e-30)) ** 2)
+    trust = 1 / np.hypot(scatter, spread)
+    errors = np.linalg.pinv(design * trust[:, None]) * trust * spread
+    together = [np.sum(np.bincount(point, error * np.sqrt(shared)) ** 2) for error in errors]
+    return special.ndtri(_QUANTILE) * np.sqrt(together + errors**2 @ (1 - shared))

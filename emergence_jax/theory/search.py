@@ -16,6 +16,9 @@ Range = tuple[float, float]
 
 FIRST_REACH = 1.15  # A first round with a guess spans this factor on either side of it.
 _REACH = 1.0  # A round around the threshold aims at margins up to this.
+# A shallow response would spread that round so far that it curves. So it spans no more than this
+# logarithm on either side, or this many times the scatter of the members' thresholds.
+_STRAIGHT, _SCATTERS = 0.25, 3
 _LEAST_STRIDE = 1.5
 _PEAK = 0.5  # A margin this far above that of the largest value may lie beside a pass.
 
@@ -100,7 +103,8 @@ def next_round(
         if not may_narrow:
             return None
         centre = np.clip(typical_value(implied.low, implied.high).value, least, most)
-        reach = np.exp(_REACH / implied.slope)
+        scatter = np.log(implied.low[implied.low == implied.high]).std()
+        reach = np.exp(min(_REACH / implied.slope, max(_STRAIGHT, _SCATTERS * scatter)))
         return Round(np.clip(np.geomspace(centre / reach, centre * reach, count), *between), True)
     else:
         low, high = bracket_of(values, margin >= 0)

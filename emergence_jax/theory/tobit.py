@@ -1,16 +1,20 @@
-"""Linear regression in which some targets are known only to lie beyond a bound (Tobin, 1958).
+"""Linear regression on targets that are exact, or known only to lie in a bracket or beyond a bound.
 
-Dropping such rows would flatten a slope, and so would taking the bound for the value. Here a bound
-counts by the chance of lying beyond it. N rows, K weights.
+Dropping bounds would flatten a slope, and a bracket's middle may be far from the truth. Here each
+counts by the chance of lying within it: interval-censored regression, after Tobin (1958).
+N rows, K weights.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.special import log_ndtr
 
-_LEAST_DEVIATION = 1e-4  # Keeps the likelihood finite where the exact rows fit perfectly.
+LEAST_DEVIATION = 1e-4  # Keeps the likelihood finite where the exact rows fit perfectly.
+_EXACT = 1e-5  # A narrower bracket's chance would be lost to rounding.
+
+Column = Float[np.ndarray, " N"]
 
 
 class Regression(NamedTuple):
@@ -18,46 +22,72 @@ class Regression(NamedTuple):
     deviation: float
     covariance: Float[np.ndarray, "K K"]  # Of the weights, from the likelihood's curvature.
     influence: Float[np.ndarray, "N K"]  # How far each row moves the weights.
+    residuals: Column  # Expected, given where the row is known to lie.
+    information: Column  # 1 for an exact row, and near 0 for one that the fit lies deep within.
+    log_likelihood: float
 
 
 def regress(
-    design: Float[np.ndarray, "N K"], target: Float[np.ndarray, " N"], side: Int[np.ndarray, " N"]
+    design: Float[np.ndarray, "N K"], low: Column, high: Column, least: float = LEAST_DEVIATION
 ) -> Regression | None:
-    """The maximum of the likelihood, or None if the exact rows do not fix every weight.
+    """The maximum of the likelihood, or None if the rows that are no bounds leave a weight open.
 
-    `side` is 0 for an exact target, 1 where the truth lies above it, and −1 where below.
+    Args:
+        design: A row of predictors for each target.
+        low, high: The ends of each target: equal if it is exact, and infinite where open.
+        least: A penalty keeps the deviation from falling far below this. Without it, all lines
+            that pass through every bracket would be equally likely, with a deviation of 0.
+
+    >>> regress(np.ones((2, 1)), np.array([1.0, 2]), np.array([2.0, 3])).weights.round(3)
+    array([2.])
     """
-    exact, count = side == 0, design.shape[1]
-    if exact.sum() < count or np.linalg.matrix_rank(design[exact]) < count:
+    above, below, count = high == np.inf, low == -np.inf, design.shape[1]
+    known, exact = ~(above | below), high - low < _EXACT
+    if known.sum() < count or np.linalg.matrix_rank(design[known]) < count:
         return None
+    first, last = np.where(below, high, low), np.where(above, low, high)
+    middle, half = (first + last) / 2, (last - first) / 2
     # The likelihood is concave in θ = (weights, 1) / deviation, and `rows @ θ` are the residuals.
-    rows = np.column_stack([-design, target])
-    start = np.linalg.lstsq(design[exact], target[exact])[0]
-    theta = np.append(start, 1) / max(np.std(target - design @ start), _LEAST_DEVIATION)
+    rows = np.column_stack([-design, middle])
+    trust = known / (1 + half)
+    start = np.linalg.lstsq(design * trust[:, None], middle * trust)[0]
+    missed = np.clip(design @ start, low, high) - design @ start
+    theta = np.append(start, 1) / max(np.sqrt(np.mean(missed**2)), least)
+    reach = np.where(exact, 1, half)  # Any bracket serves for the exact rows, which ignore it.
 
-    def likelihood(theta: np.ndarray) -> float:
-        if theta[-1] <= 0:
-            return -np.inf
+    def evaluate(theta: np.ndarray) -> tuple[float, Column, Column, Column, Column]:
         z = rows @ theta
-        each = np.where(exact, np.log(theta[-1]) - z**2 / 2, log_ndtr(-side * z))
-        return each.sum() - (_LEAST_DEVIATION * theta[-1]) ** 2 / 2
+        a, b = z - reach * theta[-1], z + reach * theta[-1]
+        lower, upper = np.where(below, -np.inf, a), np.where(above, np.inf, b)
+        flip = lower + upper > 0  # Chances are accurate only in the left tail.
+        big, small = log_ndtr(np.where(flip, [-lower, -upper], [upper, lower]))
+        chance = big + np.log(-np.expm1(small - big))
+        each = np.where(exact, np.log(theta[-1]) - z**2 / 2, chance)
+        at_a, at_b = np.exp(-np.square([lower, upper]) / 2 - chance) / np.sqrt(2 * np.pi)
+        return each.sum() - (least * theta[-1]) ** 2 / 2, at_a, at_b, a * at_a, b * at_b
 
+    value, at_a, at_b, bent_a, bent_b = evaluate(theta)
     for _ in range(100):
-        z = rows @ theta
-        hazard = np.exp(-(z**2) / 2 - log_ndtr(-side * z)) / np.sqrt(2 * np.pi)
-        scores = -np.where(exact, z, side * hazard)[:, None] * rows
-        scores[:, -1] += exact / theta[-1] - _LEAST_DEVIATION**2 * theta[-1] / len(z)
-        curvature = (rows.T * np.where(exact, 1, hazard * (hazard - side * z))) @ rows
-        curvature[-1, -1] += exact.sum() / theta[-1] ** 2 + _LEAST_DEVIATION**2
+        residuals, edges = np.where(exact, rows @ theta, at_a - at_b), ~exact * (at_a + at_b)
+        information = np.where(exact, 1, residuals**2 + bent_b - bent_a)
+        scores = -residuals[:, None] * rows
+        scores[:, -1] += exact / theta[-1] + edges * half - least**2 * theta[-1] / len(rows)
+        curvature = (rows.T * information) @ rows + 1e-12 * np.eye(count + 1)
+        mixed = (~exact * half * (bent_a + bent_b - residuals * edges)) @ rows
+        curvature[-1] += mixed
+        curvature[:, -1] += mixed
+        curvature[-1, -1] += (~exact * half**2) @ (edges**2 + bent_b - bent_a)
+        curvature[-1, -1] += exact.sum() / theta[-1] ** 2 + least**2
         step = np.linalg.solve(curvature, scores.sum(0))
         if step @ scores.sum(0) < 1e-10:
             break
-        before = likelihood(theta)
-        while likelihood(theta + step) < before:
-            step /= 2
-        theta = theta + step
+        with np.errstate(all="ignore"):  # A step that is too long gives NaN, and is halved.
+            while step[-1] <= -theta[-1] or not (tried := evaluate(theta + step))[0] >= value:
+                step /= 2
+        theta, (value, at_a, at_b, bent_a, bent_b) = theta + step, tried
 
-    weights = theta[:-1] / theta[-1]
-    jacobian = np.column_stack([np.eye(count), -weights]) / theta[-1]
+    weights, deviation = theta[:-1] / theta[-1], float(1 / theta[-1])
+    jacobian = np.column_stack([np.eye(count), -weights]) * deviation
     response = np.linalg.solve(curvature, jacobian.T)
-    return Regression(weights, float(1 / theta[-1]), jacobian @ response, scores @ response)
+    errors = jacobian @ response, scores @ response
+    return Regression(weights, deviation, *errors, residuals * deviation, information, value)
