@@ -20,7 +20,7 @@ from emergence_jax.theory.response import margins
 from emergence_jax.theory.search import FIRST_REACH, next_round
 
 EXPONENT, LEVEL, SIZES = 2.2, 0.95, (18, 23, 29, 36)
-_TEST_ITEMS = 1000
+_ONSET_SIZES, _TEST_ITEMS = (5, 10, 20, 40), 1000
 
 # The mean score, from the logarithm of the value over the threshold, and the size.
 Response = Callable[[np.ndarray, int], np.ndarray]
@@ -70,7 +70,7 @@ class Onsets(NamedTuple):
     """Evaluations at multiples of a step, which is given as a share of the smallest onset."""
 
     every: tuple[float, float]  # The step is drawn between these.
-    last: float = np.inf  # Where training ends, as a share of the largest onset.
+    cut: bool = False  # Whether training ends somewhere between the two largest onsets.
     wide: float = 0  # The share of brackets whose lower end is 1e-6 of what it could be.
     scatter: float = 0.04
     seeds: int = 3
@@ -100,10 +100,10 @@ SCENARIOS: dict[str, Scenario | Onsets] = {
     "saturating": Scenario(Metric(lambda x: 7 * np.tanh(1.5 * x), noise=0.02)),
     "onsets on a fine grid": Onsets((0.05, 0.2)),
     "onsets on a coarse grid": Onsets((0.4, 0.9)),
-    "onsets, a bound at the low end": Onsets((1.05, 1.6)),
-    "onsets, a bound at the low end, 25% scatter": Onsets((1.05, 1.6), scatter=0.25),
-    "onsets, a bound at the high end": Onsets((0.4, 0.9), last=0.9),
-    "onsets, bounds at both ends, unpaired": Onsets((1.05, 1.6), last=0.9, paired=False),
+    "onsets, a bound at the low end": Onsets((1, 2)),
+    "onsets, a bound at the low end, 25% scatter": Onsets((1, 2), scatter=0.25),
+    "onsets, a bound at the high end": Onsets((0.4, 0.9), cut=True),
+    "onsets, bounds at both ends, unpaired": Onsets((1, 2), cut=True, paired=False),
     "onsets, some wide brackets": Onsets((0.2, 0.6), wide=0.25, scatter=0.1),
 }
 
@@ -146,11 +146,12 @@ def searches(scenario: Scenario, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def onsets(scenario: Onsets, exponent: float, rng: np.random.Generator) -> pd.DataFrame:
-    n = np.repeat(SIZES, scenario.seeds)
+    n = np.repeat(_ONSET_SIZES, scenario.seeds)
     typical = 2 * n**exponent
     every = typical[0] * rng.uniform(*scenario.every)
     low = np.floor(typical * rng.lognormal(0, scenario.scatter, len(n)) / every) * every
-    end = np.floor(scenario.last * typical[-1] / every) * every
+    last = rng.uniform(*np.unique(typical)[-2:]) if scenario.cut else np.inf
+    end = np.floor(last / every) * every
     low, high = np.minimum(low, end), np.where(low >= end, np.inf, low + every)
     low[(rng.random(len(n)) < scenario.wide) & (high < np.inf)] *= 1e-6
     seed = np.arange(len(n)) % (scenario.seeds if scenario.paired else len(n))
@@ -160,13 +161,13 @@ def onsets(scenario: Onsets, exponent: float, rng: np.random.Generator) -> pd.Da
 def trial(scenario: Scenario | Onsets, rng: np.random.Generator) -> dict[str, Any]:
     if isinstance(scenario, Onsets):
         # With one exponent, the onsets would always fall at much the same places in the grid.
-        exponent = EXPONENT + rng.uniform(0, 0.8)
+        exponent = rng.uniform(0.8, 1.6)
         rows = onsets(scenario, exponent, rng)
     else:
         exponent, rows = EXPONENT, searches(scenario, rng)
     tuned = rows["tuned"].any()
     fit = thresholds.fit_frontier(rows, ["n"], ["tuned"]) if tuned else thresholds.fit(rows, ["n"])
-    if fit is None:  # Too many sizes are only bounds, so there is no interval to judge.
+    if not fit or fit.laws[0].ci_low is None:  # Too many bounds, so no interval to judge.
         return {}
     best = thresholds.frontier(rows, ["n"], ["tuned"]) if tuned else rows
     law = fit.laws[0].estimate

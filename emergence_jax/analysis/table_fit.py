@@ -1,6 +1,7 @@
 """Power laws in a user's table: which rows count, what each says of y, and a fit for each group."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -13,7 +14,10 @@ from emergence_jax.theory.power_law import Fit, LocalSlope, fit_law, local_slope
 
 _MOST_SIZES = 12  # Above this, neighbouring sizes lie too close for their slopes to mean much.
 _MOST_GROUPS = 100
-_OPEN = ("", "inf", "infinity", "∞")  # an upper end that was never found
+_MISSING = {"na", "n/a", "#n/a", "<na>", "null", "none", "nan"}  # As R, Excel and pandas write it.
+# The ends of a bracket that were never found.
+_NO_LOW = re.compile(r"[0.,]*(e[+-]?0+)?|[-−](inf|infinity|∞)", re.IGNORECASE).fullmatch
+_NO_HIGH = re.compile(r"|\+?(inf|infinity|∞)", re.IGNORECASE).fullmatch
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,18 @@ def label(group: Mapping[str, str]) -> str:
 def _measured(
     table: Table, columns: Columns, ranges: Mapping[str, tuple[float, float]], decimal: str | None
 ) -> Table:
-    """Without the rows that a tracker adds: those of other metrics, and those at step 0."""
-    ends = [table.column(name) for name in (columns.y, columns.low) if name]
-    table = _kept(table, list(map(any, zip(*ends, strict=True))), f"{columns.y!r} is empty")
+    """Without the rows that lack x or y, as a tracker's for other metrics do, or are at x = 0."""
+    ends = [name for name in (columns.y, columns.low) if name]
+    numeric = {table.index(name) for name in (*ends, *columns.sizes, *ranges)}
+    cells = [
+        ["" if cell.lower() in _MISSING else cell for cell in column] if i in numeric else column
+        for i, column in enumerate(table.columns)
+    ]
+    table = replace(table, columns=cells)
+    given = list(map(any, zip(*map(table.column, ends), strict=True)))
+    table = _kept(table, given, f"{columns.y!r} is empty or NA")
+    for name in (*columns.sizes, *ranges):
+        table = _kept(table, list(map(bool, table.column(name))), f"{name!r} is empty or NA")
     for name, (least, most) in ranges.items():
         inside = [least <= value <= most for value in table.numbers(name, decimal)]
         table = _kept(table, inside, f"{name!r} is out of range")
@@ -113,7 +126,7 @@ def _kept(table: Table, keep: Sequence[bool], cause: str) -> Table:
 def _brackets(table: Table, columns: Columns, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's ends. `>500`, `<20`, a missing end, and an end of 0 or ∞ make a bound."""
     cells = table.column(columns.y)
-    is_open = [bool(columns.low) and cell.lower() in _OPEN for cell in cells]
+    is_open = [bool(columns.low and _NO_HIGH(cell)) for cell in cells]
     plain = [
         None if unknown else c.lstrip("<>≤≥= ") for c, unknown in zip(cells, is_open, strict=True)
     ]
@@ -121,7 +134,7 @@ def _brackets(table: Table, columns: Columns, decimal: str | None) -> tuple[np.n
     low = np.where([cell.startswith(("<", "≤")) for cell in cells], 0, values)
     high = np.where([cell.startswith((">", "≥")) for cell in cells], math.inf, values)
     if columns.low:
-        given = [cell if cell.strip("0.,") else None for cell in table.column(columns.low)]
+        given = [None if _NO_LOW(cell) else cell for cell in table.column(columns.low)]
         low = np.nan_to_num(_positive_where_given(table, columns.low, given, decimal))
         high[is_open] = math.inf
     if (low > high).any():

@@ -2,7 +2,8 @@
 
 TABLE is CSV, TSV, JSON, JSON Lines, Parquet or .xlsx. If it has a column `seed`, the interval
 treats a whole seed as the unit. With --low, each y is the upper end of a bracket. A y such as >500
-and a bracket with an open end are bounds. Rows without y, and rows at x = 0, are left out.
+and a bracket with an open end are bounds. Rows whose x or y is empty or NA, and rows at x = 0, are
+left out. If the law does not fit the points, it says so and widens the interval.
 """
 
 from __future__ import annotations
@@ -88,7 +89,7 @@ def _ranges(texts: Sequence[str], default: str) -> dict[str, tuple[float, float]
 
 
 def _as_json(one: GroupFit, columns: Columns) -> dict[str, Any]:
-    laws = one.fit.laws
+    laws, misfit = one.fit.laws, one.fit.misfit
     result: dict[str, Any] = {"group": one.group} if columns.by else {}
     result |= asdict(laws[0]) if len(laws) == 1 else {}
     exponents = {
@@ -100,6 +101,7 @@ def _as_json(one: GroupFit, columns: Columns) -> dict[str, Any]:
         "exponents": exponents,
         "prefactor": one.fit.prefactor,
         "method": laws[0].method,
+        "misfit": misfit and misfit.sentence,
         "points": len(one.low),
         "local_slopes": [
             {"x_low": s.x_low, "x_high": s.x_high, **asdict(s.fit)} for s in one.slopes
@@ -118,6 +120,8 @@ def _lines(one: GroupFit, columns: Columns) -> Iterator[str]:
     powers = " * ".join(f"{name}^{law.exponent:.3f}" for name, law in laws.items())
     method = one.fit.laws[0].method
     yield f"{columns.y} = {one.fit.prefactor:.4g} * {powers} from {len(one.low)} rows; {method}"
+    if one.fit.misfit:
+        yield f"{one.fit.misfit.sentence}."
     for slope in one.slopes:
         span = f"{columns.sizes[0]} from {slope.x_low:g} to {slope.x_high:g}"
         yield f"  {span}: {_interval(slope.fit)}"

@@ -18,7 +18,7 @@ from scipy import special
 from emergence_jax.errors import UsageError
 from emergence_jax.theory.estimate import CONFIDENCE, Estimate
 from emergence_jax.theory.misfit import Misfit, find_misfit
-from emergence_jax.theory.tobit import LEAST_DEVIATION, Regression, regress
+from emergence_jax.theory.tobit import LEAST_DEVIATION, Regression, plausible_weights, regress
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
@@ -28,6 +28,7 @@ _QUANTILE = (1 + CONFIDENCE) / 2
 # The least scatter, in widths of a bracket. A fit takes enough to centre the law among all those
 # that pass through every bracket. The test of fit takes next to none, so that any of them fits.
 _CENTRING, _TESTING = 0.3, 0.01
+_WIDE = 3.0  # The logarithm of a factor of 20.
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ class _Rows(NamedTuple):
         )
         return max(share * widths[: enough + 1].max(initial=0), LEAST_DEVIATION)
 
+    def measured(self, scatter: float) -> int:
+        """How many rows can show this scatter: no bounds, nor brackets as wide as to act as one."""
+        return int(np.sum(self.high - self.low < max(_WIDE, 10 * scatter)))
+
     def regress(self) -> Regression | None:
         if not self.known.any():
             return None
@@ -149,18 +154,17 @@ def fit_law(
         freedom = int(spans.sum()) - 1 if (shares < 1 - 1e-9).all() else 0
         method = f"t interval over {spans.sum()} seeds"
     else:
-        freedom = total - bounds - count - 1
-        variances = _variances(found, total - bounds)[1:]
+        measured = rows.measured(found.deviation)
+        freedom, variances = max(measured - count - 1, 0), _variances(found, measured)[1:]
         method = f"t interval on the residuals of {total} points"
     if bounds:
         method += f", with {bounds} of {total} values censored"
     if (rows.high > rows.low)[rows.known].any():
         method += ", no narrower than the brackets allow"
-    # The wider of the two, not their sum: where seeds scatter, that holds the rounding too.
-    halves = np.maximum(_student(variances, freedom), _rounding(rows, found.deviation)[1:])
+    halves = _half_widths(rows, found, _student(variances, freedom))
 
-    misfit = None
-    if test_fit:
+    misfit, fitted = None, design @ found.weights
+    if test_fit and ((fitted < rows.low) | (fitted > rows.high)).any():
         ends, spent = (rows.low - offsets, rows.high - offsets), by_seed * (len(spans) - 1)
         misfit = find_misfit(design, *ends, rows.point, rows.least_scatter(_TESTING), spent)
     if misfit:
@@ -195,9 +199,9 @@ def typical_value(low: ArrayLike, high: ArrayLike) -> Estimate:
     rows = _rows([], low, high, None)
     if (found := rows.regress()) is None:
         return Estimate(np.nan, np.nan, np.nan)
-    known = int(rows.known.sum())
-    scatter = _student(_variances(found, known), known - 1)
-    half = np.maximum(scatter, _rounding(rows, found.deviation)).item()
+    measured = rows.measured(found.deviation)
+    scatter = _student(_variances(found, measured), measured - 1)
+    half = _half_widths(rows, found, scatter).item()
     return Estimate(*np.exp(found.weights[0] + np.array([0, -half, half])).tolist())
 
 
@@ -301,11 +305,11 @@ def _student(variances: Float[np.ndarray, " K"], freedom: int) -> Float[np.ndarr
     return special.stdtrit(freedom, _QUANTILE) * np.sqrt(variances)
 
 
-def _variances(found: Regression, known: int) -> Float[np.ndarray, " 1+K"]:
+def _variances(found: Regression, measured: int) -> Float[np.ndarray, " 1+K"]:
     """Of the weights, from the scatter that was seen and not from the least that was assumed."""
     seen = found.residuals @ found.residuals + LEAST_DEVIATION**2
     share = seen / found.deviation**2 / found.information.sum()
-    return np.diag(found.covariance) * share * known / max(known - len(found.weights), 1)
+    return np.diag(found.covariance) * share * measured / max(measured - len(found.weights), 1)
 
 
 def _group_means(
@@ -314,23 +318,19 @@ def _group_means(
     return (np.bincount(group, values) / np.bincount(group))[group]
 
 
-def _rounding(rows: _Rows, scatter: float) -> Float[np.ndarray, " 1+K"]:
-    """The weights' half-widths from not knowing where in its bracket each y lies.
+def _half_widths(
+    rows: _Rows, found: Regression, scatter: Float[np.ndarray, " K"]
+) -> Float[np.ndarray, " K"]:
+    """Those of the last K weights, from their `scatter` or from where in its bracket each y lies.
 
-    One such error is uniform over the bracket. Seeds that fall in the same bracket share it, so it
-    does not average out. Bounds are left out here, so that they never narrow this interval.
+    Seeds that fall in the same bracket show no scatter, yet share the second error. The wider of
+    the two counts, not their sum: where seeds do scatter, that holds the rounding too.
     """
-    design, low, high = rows.design[rows.known], rows.low[rows.known], rows.high[rows.known]
-    spread = (high - low) / np.sqrt(12)
-    if not spread.any():
-        return np.zeros(design.shape[1])
-    point = np.unique(rows.point[rows.known], return_inverse=True)[1]
-    middle = (low + high) / 2
-    # Scatter of deviation σ dithers a grid of cells h wide, and the shared part of the variance
-    # shrinks about as exp(−(2πσ/h)²). In units of h², middles scatter by σ/√π while σ is small.
-    apart = _group_means((middle - _group_means(middle, point)) ** 2, point)
-    shared = np.exp(-4 * np.pi**3 * (apart / (12 * _group_means(spread**2, point) + 1e-30)) ** 2)
-    trust = 1 / np.hypot(scatter, spread)
-    errors = np.linalg.pinv(design * trust[:, None]) * trust * spread
-    together = [np.sum(np.bincount(point, error * np.sqrt(shared)) ** 2) for error in errors]
-    return special.ndtri(_QUANTILE) * np.sqrt(together + errors**2 @ (1 - shared))
+    if (small := rows.least_scatter(_CENTRING)) == LEAST_DEVIATION:
+        return scatter
+    drawn, chance = plausible_weights(rows.design, rows.low, rows.high, found, 2 * small)
+    distance = np.abs(drawn - found.weights)[:, -len(scatter) :]
+    rounding = np.quantile(distance, CONFIDENCE, axis=0, weights=chance, method="inverted_cdf")
+    # If enough rows show that the scatter is small, the sample has allowed for it already.
+    spare = rows.measured(found.deviation) - len(found.weights)
+    return rounding if found.deviation < small and spare >= 4 else np.maximum(scatter, rounding)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike
-from scipy.special import logit
+from scipy.special import logit, stdtrit
 
 from emergence_jax.theory.tobit import Column, Regression, regress
 
@@ -24,6 +24,7 @@ _APART = 1.5  # Failures this many times above the first pass are no noise aroun
 # the setting on either side of the crossing, until one has enough members and a clear slope.
 _WINDOWS = 0.35, 0.7, 1.4, np.inf
 _ENOUGH, _CLEAR_RISE = 5, 6.0
+_SURE = 0.99
 _USUAL_BEND = 0.75  # The quadratic term over the slope. It is 0.5 if linear in the setting itself.
 
 
@@ -156,15 +157,17 @@ def _slide(
     if near >= _ENOUGH and (curve := _regress([logs, square], clipped, side, borrowed_slope)):
         # The bend is shrunk towards a usual one unless it is clearly larger. Members that lie close
         # together then keep the precision of a line.
-        bend, doubt = curve.weights[2], curve.covariance[2]
-        usual = (_USUAL_BEND * line.weights[1]) ** 2 + max(bend**2 - 4 * doubt[2], 0)
+        unbiased = curve.covariance * near / (freedom - 1)
+        bend, doubt = curve.weights[2], unbiased[2]
+        by_chance = stdtrit(freedom - 1, _SURE) ** 2 * doubt[2]
+        usual = (_USUAL_BEND * line.weights[1]) ** 2 + max(bend**2 - by_chance, 0)
         shrunk = curve.weights - doubt * bend / (doubt[2] + usual)
         # Without a crossing, as on a plateau, the line stands.
         if (rise := shrunk[1] ** 2 - 4 * shrunk[0] * shrunk[2]) > 0 and shrunk[1] > 0:
             weights, root = shrunk, -2 * shrunk[0] / (shrunk[1] + np.sqrt(rise))
-            covariance = curve.covariance - np.outer(doubt, doubt) / (doubt[2] + usual)
+            covariance = unbiased - np.outer(doubt, doubt) / (doubt[2] + usual)
             freedom -= usual / (doubt[2] + usual)
-            members = np.linalg.inv(curve.covariance)[0, 0]
+            members = np.linalg.inv(unbiased)[0, 0]
     slope = float(weights[1] + 2 * weights[2] * root)
     # The response was fitted to these very members, and is uncertain. Their scatter is widened by
     # both, so that an interval over them allows for it.

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, softmax
 
 LEAST_DEVIATION = 1e-4  # Keeps the likelihood finite where the exact rows fit perfectly.
 _EXACT = 1e-5  # A narrower bracket's chance would be lost to rounding.
+_DRAWS, _TAILS = 1024, 4  # Of the sample of lines, and the degrees of freedom of its t density.
 
 Column = Float[np.ndarray, " N"]
 
@@ -59,9 +60,7 @@ def regress(
         z = rows @ theta
         a, b = z - reach * theta[-1], z + reach * theta[-1]
         lower, upper = np.where(below, -np.inf, a), np.where(above, np.inf, b)
-        flip = lower + upper > 0  # Chances are accurate only in the left tail.
-        big, small = log_ndtr(np.where(flip, [-lower, -upper], [upper, lower]))
-        chance = big + np.log(-np.expm1(small - big))
+        chance = _log_chance(lower, upper)
         each = np.where(exact, np.log(theta[-1]) - z**2 / 2, chance)
         at_a, at_b = np.exp(-np.square([lower, upper]) / 2 - chance) / np.sqrt(2 * np.pi)
         return each.sum() - (least * theta[-1]) ** 2 / 2, at_a, at_b, a * at_a, b * at_b
@@ -91,3 +90,39 @@ def regress(
     response = np.linalg.solve(curvature, jacobian.T)
     errors = jacobian @ response, scores @ response
     return Regression(weights, deviation, *errors, residuals * deviation, information, value)
+
+
+def plausible_weights(
+    design: Float[np.ndarray, "N K"], low: Column, high: Column, fit: Regression, most: float
+) -> tuple[Float[np.ndarray, "draws K"], Float[np.ndarray, " draws"]]:
+    """Weights, each with its posterior chance, if the deviation is of any order up to `most`.
+
+    Rows that hardly scatter give a likelihood that is flat for lines through every bracket and
+    falls steeply beyond. Its curvature says nothing of that width, so lines are sampled (by
+    importance, in rounds that adapt). The draws are the same in every call.
+    """
+    count = design.shape[1]
+    rows, repeats = np.unique(np.column_stack([design, low, high]), axis=0, return_counts=True)
+    design, low, high = rows[:, :count], rows[:, count], rows[:, count + 1] + _EXACT
+    rng = np.random.default_rng(0)
+    unit = rng.standard_t(_TAILS, (_DRAWS // 2, count))
+    unit = np.vstack([unit, -unit])
+    rarity = (_TAILS + 1) / 2 * np.log1p(unit**2 / _TAILS).sum(axis=1)
+    deviation = most * np.tile(np.geomspace(0.02, 1, _DRAWS // 2), 2)[:, None]
+    centre, covariance = fit.weights, 2 * fit.covariance
+    for _ in range(2):
+        variances, axes = np.linalg.eigh(covariance)
+        drawn = centre + unit @ (axes * np.sqrt(np.abs(variances))).T
+        fitted = drawn @ design.T
+        each = _log_chance((low - fitted) / deviation, (high - fitted) / deviation)
+        chance = softmax(each @ repeats + rarity)
+        centre = chance @ drawn
+        covariance = ((drawn - centre).T * chance) @ (drawn - centre) + covariance / 50
+    return drawn, chance
+
+
+def _log_chance(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """That a standard normal lies between the two."""
+    flip = lower + upper > 0  # Chances are accurate only in the left tail.
+    big, small = log_ndtr(np.where(flip, [-lower, -upper], [upper, lower]))
+    return big + np.log(np.maximum(-np.expm1(small - big), 1e-300))
