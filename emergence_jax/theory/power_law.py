@@ -328,7 +328,7 @@ def _half_widths(
     """
     if (small := rows.least_scatter(_CENTRING)) == LEAST_DEVIATION:
         return scatter
-    drawn, chance = plausible_weights(rows.design, rows.low, rows.high, found, 2 * small)
+    drawn, chance = plausible_weights(rows.design, rows.low, rows.high, found, small)
     distance = np.abs(drawn - found.weights)[:, -len(scatter) :]
     rounding = np.quantile(distance, CONFIDENCE, axis=0, weights=chance, method="inverted_cdf")
     # If enough rows show that the scatter is small, the sample has allowed for it already.

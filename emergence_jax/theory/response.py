@@ -24,8 +24,8 @@ _APART = 1.5  # Failures this many times above the first pass are no noise aroun
 # the setting on either side of the crossing, until one has enough members and a clear slope.
 _WINDOWS = 0.35, 0.7, 1.4, np.inf
 _ENOUGH, _CLEAR_RISE = 5, 6.0
-_SURE = 0.99
 _USUAL_BEND = 0.75  # The quadratic term over the slope. It is 0.5 if linear in the setting itself.
+_SURE = 0.998  # How sure a larger bend must be. One that is chance would hide the members' scatter.
 
 
 class Implied(NamedTuple):

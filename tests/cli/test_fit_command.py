@@ -31,7 +31,7 @@ def test_prints_the_exponent(fit, capsys, flags, method):
     assert capsys.readouterr().out.startswith("exponent 2.500 (95% interval")
 
 
-@pytest.mark.parametrize("value", ["0", "-4", "many", "nan", "inf", "1e999"])
+@pytest.mark.parametrize("value", ["0", "-4", "many", "inf", "1e999"])
 def test_names_the_row_that_cannot_be_fitted(fit, capsys, value):
     assert fit(f"{TABLE}\n40,b,1,{value}\n") == 2
     assert "row 7: 'y'" in capsys.readouterr().err
@@ -80,6 +80,8 @@ def test_groups_and_a_range(fit, capsys):
         ("1,,<3\n16,,>900\n", []),
         ("1,0,3\n16,900,inf\n", ["--low", "low"]),
         ("1,,3\n16,900,\n", ["--low", "low"]),
+        ("1,NA,3\n16,900,NA\n", ["--low", "low"]),
+        ("1,-Inf,3\n16,900,+Inf\n", ["--low", "low"]),
     ],
 )
 def test_bounds_use_the_estimator_of_the_studies(fit, capsys, rows, flags):
@@ -112,3 +114,22 @@ def test_a_point_that_may_mark_thousands(fit, capsys):
 def test_a_mistake_is_named(fit, capsys, flags, message):
     assert fit(TABLE, *flags) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("row", [",5", "NA,5", "5,NA", "5,nan", "5,#N/A"])
+def test_a_row_that_lacks_x_or_y_is_left_out_with_a_note(fit, capsys, row):
+    assert fit(f"n,y\n1,2\n{row}\n2,16\n3,54\n", "--json") == 0
+    result, notes = result_of(capsys)
+    assert (result["exponent"], result["points"], result["misfit"]) == (pytest.approx(3), 3, None)
+    assert "Row 3 is left out" in notes
+
+
+def test_a_sum_of_powers_is_said_not_to_fit(fit, capsys):
+    sizes = [(n, d) for n in (1, 6, 30, 200) for d in (2, 9, 70)]
+    table = "n,d,y\n" + "".join(f"{n},{d},{2 + 3 * n**-0.4 + 4 * d**-0.3}\n" for n, d in sizes)
+    assert fit(table, "--x", "d") == 0
+    printed = capsys.readouterr().out
+    assert "A product of powers does not fit" in printed
+    assert "a sum of powers plus a floor may" in printed
+    assert fit(table, "--x", "d", "--json") == 0
+    assert result_of(capsys)[0]["misfit"] in printed
