@@ -177,7 +177,7 @@ def trial(scenario: Scenario | Onsets, rng: np.random.Generator) -> dict[str, An
         "holds the truth": law.low <= exponent <= law.high,
         "median half-width": (law.high - law.low) / 2,
         "bias": law.value - exponent,
-        "holds a threshold": np.mean(held),
+        "holds a threshold": np.mean(held) if held else np.nan,
         "false bends": thresholds.bend(best, ["n"], "n") is not None,
         "false misfits": fit.misfit is not None,
     }

@@ -78,7 +78,7 @@ def regress(
         curvature[-1, -1] += (~exact * half**2) @ (edges**2 + bent_b - bent_a)
         curvature[-1, -1] += exact.sum() / theta[-1] ** 2 + least**2
         step = np.linalg.solve(curvature, scores.sum(0))
-        if step @ scores.sum(0) < 1e-10:
+        if not step @ scores.sum(0) > 1e-10:
             break
         with np.errstate(all="ignore"):  # A step that is too long gives NaN, and is halved.
             while step[-1] <= -theta[-1] or not (tried := evaluate(theta + step))[0] >= value:
