@@ -80,7 +80,7 @@ def find_misfit(
         own = regress(1.0 * (point[kept, None] == measured), low[kept], high[kept], least)
         apart = chance(own, len(np.unique(point[known | broken])) - count)
 
-    curved, pairs = design, []
+    curved, pairs = design, list[tuple[int, int]]()
     for i, j in itertools.combinations_with_replacement(range(1, count), 2):
         wider = np.column_stack([curved, design[:, i] * design[:, j]])
         if np.linalg.matrix_rank(wider[known], rtol=1e-9) == wider.shape[1]:

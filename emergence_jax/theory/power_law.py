@@ -28,6 +28,7 @@ _QUANTILE = (1 + CONFIDENCE) / 2
 # The least scatter, in widths of a bracket. A fit takes enough to centre the law among all those
 # that pass through every bracket. The test of fit takes next to none, so that any of them fits.
 _CENTRING, _TESTING = 0.3, 0.01
+_SPARE = 4  # Rows beyond one for each weight, with which brackets can show that scatter is small.
 _WIDE = 3.0  # The logarithm of a factor of 20.
 
 
@@ -90,9 +91,9 @@ class _Rows(NamedTuple):
         )
         return max(share * widths[: enough + 1].max(initial=0), LEAST_DEVIATION)
 
-    def measured(self, scatter: float) -> int:
-        """How many rows can show this scatter: no bounds, nor brackets as wide as to act as one."""
-        return int(np.sum(self.high - self.low < max(_WIDE, 10 * scatter)))
+    def measured(self, scatter: float) -> Bool[np.ndarray, " N"]:
+        """The rows that can show this scatter: no bounds, nor brackets as wide as to act as one."""
+        return self.high - self.low < max(_WIDE, 10 * scatter)
 
     def regress(self) -> Regression | None:
         if not self.known.any():
@@ -154,8 +155,8 @@ def fit_law(
         freedom = int(spans.sum()) - 1 if (shares < 1 - 1e-9).all() else 0
         method = f"t interval over {spans.sum()} seeds"
     else:
-        measured = rows.measured(found.deviation)
-        freedom, variances = max(measured - count - 1, 0), _variances(found, measured)[1:]
+        variances, freedom = _residual_variances(rows, found)
+        variances = variances[1:]
         method = f"t interval on the residuals of {total} points"
     if bounds:
         method += f", with {bounds} of {total} values censored"
@@ -173,7 +174,7 @@ def fit_law(
         left = len(misses) - count - 1
         leverage = np.array([np.sum(np.bincount(rows.point, w) ** 2) for w in weights])
         between = _student(leverage * (misses @ misses) / left, left)
-        halves = np.max([halves, between, misfit.drift], axis=0)
+        halves = np.maximum(np.maximum(halves, between), misfit.drift)
         method += ", widened for the misfit"
 
     prefactor, laws = float(np.exp(found.weights[0] - rows.sizes.mean(axis=0) @ exponents)), []
@@ -199,9 +200,7 @@ def typical_value(low: ArrayLike, high: ArrayLike) -> Estimate:
     rows = _rows([], low, high, None)
     if (found := rows.regress()) is None:
         return Estimate(np.nan, np.nan, np.nan)
-    measured = rows.measured(found.deviation)
-    scatter = _student(_variances(found, measured), measured - 1)
-    half = _half_widths(rows, found, scatter).item()
+    half = _half_widths(rows, found, _student(*_residual_variances(rows, found))).item()
     return Estimate(*np.exp(found.weights[0] + np.array([0, -half, half])).tolist())
 
 
@@ -305,11 +304,21 @@ def _student(variances: Float[np.ndarray, " K"], freedom: int) -> Float[np.ndarr
     return special.stdtrit(freedom, _QUANTILE) * np.sqrt(variances)
 
 
-def _variances(found: Regression, measured: int) -> Float[np.ndarray, " 1+K"]:
-    """Of the weights, from the scatter that was seen and not from the least that was assumed."""
+def _residual_variances(rows: _Rows, found: Regression) -> tuple[Float[np.ndarray, " 1+K"], int]:
+    """The weights' variances from the scatter that was seen, and their degrees of freedom."""
+    measured = rows.measured(found.deviation)
+    freedom = max(int(measured.sum()) - len(found.weights), 0)
+    # The fitted deviation holds the least that was assumed too, and this share takes that out.
     seen = found.residuals @ found.residuals + LEAST_DEVIATION**2
     share = seen / found.deviation**2 / found.information.sum()
-    return np.diag(found.covariance) * share * measured / max(measured - len(found.weights), 1)
+    variances = np.diag(found.covariance) * share * measured.sum() / max(freedom, 1)
+    low, high, design = rows.low[measured], rows.high[measured], rows.design[measured]
+    if 0 < freedom < _SPARE and (low < high).any():
+        # A line may pass through so few brackets by luck. How their middles scatter counts too.
+        pull, middles = np.linalg.pinv(design), (low + high) / 2
+        misses = middles - design @ pull @ middles
+        variances = np.maximum(variances, np.sum(pull**2, axis=1) * (misses @ misses) / freedom)
+    return variances, freedom
 
 
 def _group_means(
@@ -332,5 +341,7 @@ def _half_widths(
     distance = np.abs(drawn - found.weights)[:, -len(scatter) :]
     rounding = np.quantile(distance, CONFIDENCE, axis=0, weights=chance, method="inverted_cdf")
     # If enough rows show that the scatter is small, the sample has allowed for it already.
-    spare = rows.measured(found.deviation) - len(found.weights)
-    return rounding if found.deviation < small and spare >= 4 else np.maximum(scatter, rounding)
+    spare = rows.measured(found.deviation).sum() - len(found.weights)
+    return (
+        rounding if found.deviation < small and spare >= _SPARE else np.maximum(scatter, rounding)
+    )
