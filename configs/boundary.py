@@ -3,13 +3,32 @@
 from ml_collections import ConfigDict
 
 from emergence_jax.config.source import extend
+from emergence_jax.views import Curves, Response, Table
+
+SHARED = "task.shared_contexts"
+SCORES = {"test": "id_accuracy", "control": "control_accuracy", "guess": "evidence/guess"}
+FIGURES = [
+    Response("accuracy", SCORES, x=SHARED, x_label="Shared contexts", unit="Accuracy"),
+    Table(
+        "by_shared_contexts",
+        SCORES | {"true cutoff": "evidence/true cutoff", "cutoff": "evidence/cutoff"},
+        unit="In-domain accuracy",
+        caption="Test items join a fragment to a context of the other side, and control items to "
+        "one of its own. The guess is the commonest training answer in the item's context. True "
+        "cutoffs leave out agreements by chance.",
+    ),
+    Table("halfway", {"step to 0.5": "id_accuracy"}, statistic="onset", level=0.5),
+    Curves("learning_curves", ["id_accuracy"], by=[SHARED], unit="Test accuracy"),
+]
 
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "boundary"
+    config.title, config.figures = "The boundary of coverage", FIGURES
+    config.measure = ("evidence",)
     config.seeds = [0, 1, 2]
     config.task = {
+        "kind": "planted",
         "n": 20,
         "p_seen": 1.0,  # So every fragment can be shown in every shared context.
         "train_size": 8 * 20**2,  # Each fragment is shown eight times.

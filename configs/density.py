@@ -2,13 +2,38 @@
 
 from ml_collections import ConfigDict
 
+from emergence_jax.views import HeatMap, Rows, Table
+
+AUC = {"AUC of unseen pairs": "pairs/auc", "The graph's AUC": "seen_graph/auc"}
+SHARES = {"Grammar": "free/grammatical", "Descriptive types": "free/descriptive"}
+OVER = {"y": "task.graph.density", "x_label": "Step", "y_label": "Density", "statistic": "median"}
+FIGURES = [
+    HeatMap(
+        "phase_diagram",
+        SHARES,
+        unit="Share right",
+        limits=(0, 1),
+        caption="The graph calls a pair valid if a path of the pairs seen so far, D(t), joins it.",
+        **OVER,
+    ),
+    HeatMap("phase_diagram", AUC, unit="AUC", limits=(0.5, 1), **OVER),
+    Table("densities", AUC | SHARES | {"p_c": "percolation/threshold"}),
+    Table("generalises", {"AUC 0.75": "pairs/auc"}, statistic="onset", level=0.75),
+    Table("percolates", {"D(t) percolates": "percolation/step"}, statistic="onset"),
+    Rows(
+        "generations", ["step", "prompt", "written"], caption="What one model writes as it trains:"
+    ),
+]
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "density"
+    config.title, config.figures = "What is learned when, at each density of seen pairs", FIGURES
+    config.measure = ("seen_graph", "percolation", "generations")
     config.seeds = [0, 1, 2, 3]
     # The simple grammar has no verbs or conjoined subjects, which would give the classes away.
     config.task = {
+        "kind": "language",
         "grammar": "simple",
         "mix": (1, 0, 0),
         "graph": {"entities": 200, "properties": 400, "classes": 5},  # The threshold is 0.018.

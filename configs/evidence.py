@@ -3,14 +3,48 @@
 from ml_collections import ConfigDict
 
 from emergence_jax.config.source import extend
+from emergence_jax.views import Curves, Paper, Response, Table
+
+OUTSIDE = {"out-of-domain": "ood_accuracy"}
+FIGURES = [
+    Curves(
+        "accuracy_by_cutoff",
+        {"k = *": "cutoff/*"},
+        "k-cutoff",
+        "Cutoff 0 is uncovered, and the top cutoff includes those above it.",
+        "Accuracy",
+        dashed=OUTSIDE,
+    ),
+    Curves(
+        "accuracy_by_cutoff",
+        {"k = *": "true_cutoff/*"},
+        "Without chance agreements",
+        unit="Accuracy",
+        dashed=OUTSIDE,
+    ),
+    Paper("evidence"),
+    Table("by_cutoff", {"k = *": "cutoff/*"} | OUTSIDE, caption="Accuracy by k-cutoff."),
+    Table("halfway", {"k = *": "cutoff/*"}, caption="Accuracy 0.5.", statistic="onset", level=0.5),
+    Response(
+        "long_tail",
+        ["rarity/*"],
+        by=["task.zipf"],
+        x_label="Fifth of the test items, common to rare",
+        unit="Accuracy",
+    ),
+]
 
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "evidence"
+    config.title, config.figures = (
+        "Does stronger evidence make generalisation faster and surer?",
+        FIGURES,
+    )
+    config.measure = ("bins", "iicg")
     config.seeds = [0, 1, 2]
     # At this size the test items spread over all cutoffs.
-    config.task = {"structure": "2-hop", "n": 24, "train_size": 2000, "zipf": [0.0, 1.0]}
+    config.task = {"kind": "binned", "n": 24, "train_size": 2000, "zipf": [0.0, 1.0]}
     main = extend("k_coverage", size)
     config.model, config.optimizer = main.model, main.optimizer
     if size != "paper":

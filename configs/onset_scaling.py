@@ -6,13 +6,33 @@ each entity. Adam's β2 is an axis, because at the authors' 0.95 large vocabular
 
 from ml_collections import ConfigDict
 
+from emergence_jax.views import Law, Table
+
+FIGURES = [
+    Law(
+        x_label="Properties",
+        unit="Steps",
+        caption="`graph` is where the pairs shown so far tell valid from invalid ones, and "
+        "`percolation` is where they percolate, which predicts an exponent of 0.5.",
+    ),
+    Table(
+        "plateaus",
+        ["free/descriptive", "types/sampled", "types/greedy"],
+        caption="The share of valid descriptors.",
+    ),
+]
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "onset_scaling"
+    config.title, config.figures = (
+        "How the onset of types grows with the number of properties",
+        FIGURES,
+    )
     config.seeds = [0, 1, 2]
-    config.metric, config.level = "free/descriptive", 0.6  # Chance is 1 / classes.
-    config.task = {"grammar": "complex", "length_limit": 10}
+    config.threshold = {"metric": "free/descriptive", "level": 0.6}  # Chance is 1 / classes.
+    config.fit, config.search = {"against": ("task.graph.properties",)}, {"own_seeds": False}
+    config.task = {"kind": "language", "grammar": "complex", "length_limit": 10}
     config.task.graph = {"classes": 3, "entities": 48, "verbs": 6, "density": 0.15}
     config.task.graph.properties = [768, 1248, 2064]
     config.task.eval = {"metrics": ("free", "pairs", "types"), "items": 128, "length_bins": (10,)}
@@ -27,15 +47,15 @@ def get_config(size: str) -> ConfigDict:
         config.cases = {"authors": {}, "small": {"task": {"graph": {"properties": 96}}}}
     if size == "smoke":  # Bare pairs and their AUC, since generating takes long to compile.
         config.seeds = [0, 1]
-        config.metric, config.level = "pairs/auc", 0.75
-        config.task = {"grammar": "pairs", "mix": (1, 0, 0), "marks": False}
+        config.threshold.update(metric="pairs/auc", level=0.75)
+        config.task = {"kind": "language", "grammar": "pairs", "mix": (1, 0, 0), "marks": False}
         config.task.graph = {"classes": 5, "entities": 100, "properties": [200, 800]}
         config.task.graph.density = 0.3
         config.task.eval = {"metrics": ("pairs", "types")}
         config.optimizer.warmup_steps = 0
         config.train.update(steps=300, batch_size=64, eval_every=1, eval_growth=1.3)
     if size == "paper":
-        config.level, config.unscramble_level = 0.2, 0.2
+        config.threshold.level = 0.2  # `emergence report --metric unscramble/exact` fits that too.
         config.task.length_limit = 75
         config.task.eval = {"metrics": ("free", "pairs", "types", "unscramble"), "items": 256}
         config.task.graph.update(classes=10, entities=900, verbs=100)

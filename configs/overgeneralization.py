@@ -5,12 +5,62 @@ The control shares none. There, distance 1 should have no lead over distance 2.
 
 from ml_collections import ConfigDict
 
+from emergence_jax.views import Curves, Rows, Table
+
+KINDS = {"descriptor": "Descriptors", "unshared": "Unshared descriptors", "verb": "Verbs"}
+PANELS = {f"composition/{kind}": (title, "Log-probability") for kind, title in KINDS.items()} | {
+    "distance/operands": ("Constraint accuracy", "Share of operands written"),
+    "distance/both": ("Both operands are present", "Share of generations"),
+}
+LEADS = {
+    f"{title}: {d} over {d + 1}": f"composition/{kind}/{d} - composition/{kind}/{d + 1}"
+    for kind, title in KINDS.items()
+    for d in (0, 1)
+}
+CAPTION = (
+    "How well a model joins an entity and a property, as in the paper's Figure 6. At distance 0 "
+    "they are of one class, at 1 of two classes that share, and at 2 of any others."
+)
+FIGURES = [
+    *(
+        Curves("distances", {"distance *": f"{stem}/*"}, title, CAPTION, unit)
+        for stem, (title, unit) in PANELS.items()
+    ),
+    Table(
+        "leads",
+        LEADS,
+        caption="The lead of each distance, in nats.",
+        unit="The lead of distance 0 over 1, in nats,",
+        statistic="mean",
+    ),
+    Table(
+        "onsets_by_distance",
+        {"distance *": "distance/both/*"},
+        caption="Half of the generations hold both operands.",
+        statistic="onset",
+        level=0.5,
+    ),
+    Table(
+        "last_by_distance",
+        {
+            "both *": "distance/both/*",
+            "accuracy *": "distance/operands/*",
+            "joined *": "seen_graph/distance_*",
+        },
+    ),
+    Rows(
+        "generations", ["step", "prompt", "written"], caption="What one model writes as it trains:"
+    ),
+]
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "overgeneralization"
+    config.title, config.figures = "Overgeneralization across classes", FIGURES
+    config.measure = ("seen_graph", "percolation", "generations")
     config.seeds = [0, 1, 2, 3]
     config.task = {
+        "kind": "language",
         "grammar": "complex",
         "mix": (0.2, 0.4, 0.4),
         "length_limit": 16,

@@ -2,13 +2,41 @@
 
 from ml_collections import ConfigDict
 
+from emergence_jax.views import Law, Response, Table
+
+DENSITY = "task.graph.density_over_threshold"
+AUC = {"AUC": "pairs/auc"}
+FIGURES = [
+    Response(
+        "generalisation",
+        AUC,
+        by=["role"],
+        x=DENSITY,
+        x_label="Density ÷ p_c",
+        unit="AUC of unseen pairs",
+        log="x",
+    ),
+    Law(
+        unit="Density ÷ p_c",
+        caption="If models generalise at a fixed multiple of p_c, every exponent is 0. `graph_n` "
+        "accepts the pairs that T(n) connects.",
+    ),
+    Table("auc", AUC, by=["role"], caption="Chance is 0.5. The control's edges are rewired."),
+]
+
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "percolation_threshold"
+    config.title, config.figures = (
+        "Do models generalise where the graph of their data percolates?",
+        FIGURES,
+    )
+    config.threshold = {"of": DENSITY, "metric": "pairs/auc", "level": 0.75}
+    config.fit = {"against": ("task.graph.entities", "task.graph.properties")}
+    config.control = "task.graph.rewired"  # Edges across classes, scored against the true classes.
     config.seeds = [0, 1, 2, 3]
     # One entity and one descriptor a sentence. Verbs and conjunctions would give the classes away.
-    config.task = {"grammar": "pairs", "mix": (1, 0, 0), "marks": False}
+    config.task = {"kind": "language", "grammar": "pairs", "mix": (1, 0, 0), "marks": False}
     config.task.graph = {
         "classes": 4,
         "entities": [80, 160, 320],
@@ -24,6 +52,7 @@ def get_config(size: str) -> ConfigDict:
         config.task.graph.update(
             entities=80, properties=[80, 320], density_over_threshold=[0.75, 2, 4, 9]
         )
+        config.fit.against = ("task.graph.properties",)
         config.train.update(steps=100, batch_size=128, eval_every=50)
     if size == "paper":  # Its model and optimizer, on graphs around its 1,000 by 2,000.
         config.task.graph.update(

@@ -2,14 +2,78 @@
 
 from ml_collections import ConfigDict
 
+from emergence_jax.views import Curves, Onsets, Paper, Rows, Table
+
 METRICS = ("free", "unscramble", "conditional", "likelihood", "pairs", "role_loss")
+
+LANGUAGE = {
+    "grammar": "free/grammatical",
+    "relative types": "free/relative",
+    "descriptive types": "free/descriptive",
+}
+TASKS = {
+    "conditional generation": "conditional/operands/seen",
+    "unscrambling, per token": "unscramble/per_token",
+    "unscrambling, exact": "unscramble/exact",
+    "unscrambling, any valid order": "unscramble/valid",
+}
+BY_LENGTH = {"exact": "Exact match", "per_token": "Per token", "role": "By role"}
+BY_PAIR = {
+    "unscramble/valid": ("Unscrambling, any valid order", "Share of sentences"),
+    "conditional/valid": ("Conditional: valid, with both operands", "Share of sentences"),
+    "likelihood": ("Log-likelihood", "Nats a token"),
+}
+PAIRS = ("seen", "unseen", "ill_typed", "shuffled")
+FIGURES = [
+    Curves(
+        "phases",
+        LANGUAGE,
+        "Free generation",
+        "Each ability over training, as in the paper's Figure 4.",
+        "Share right",
+        dashed={"valid pairs that D(t) joins": "seen_graph/valid"},
+    ),
+    Curves("phases", TASKS, "Tasks", unit="Share right"),
+    Curves("phases", ["loss"], "Training loss", unit="Nats a token"),
+    Onsets("transitions", LANGUAGE | TASKS, phases=True),
+    Onsets("transitions", {"exact, *": "unscramble/exact/*", "the verb": "unscramble/role/verb"}),
+    Table("final", LANGUAGE | TASKS, statistic="median"),
+    Table("percolates", {"D(t) percolates": "percolation/step"}, statistic="onset"),
+    Paper("jump"),
+    *(
+        Curves(
+            "lengths",
+            [f"unscramble/{score}/*"],
+            title,
+            "Unscrambling by length and by role, as in Figure 5.",
+            "Share right",
+        )
+        for score, title in BY_LENGTH.items()
+    ),
+    Curves("lengths", ["role_loss/*"], "Loss by role", unit="Nats a token"),
+    *(
+        Curves(
+            "unseen",
+            {pair: f"{stem}/{pair}" for pair in PAIRS},
+            title,
+            "Seen pairs, and valid ones never shown. The others are controls.",
+            unit,
+        )
+        for stem, (title, unit) in BY_PAIR.items()
+    ),
+    Rows(
+        "generations", ["step", "prompt", "written"], caption="What one model writes as it trains:"
+    ),
+]
 
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "phases"
+    config.title, config.figures = "The phases of learning a language", FIGURES
+    config.measure = ("seen_graph", "percolation", "generations")
     config.seeds = [0, 1, 2, 3]
     config.task = {
+        "kind": "language",
         "mix": (0.2, 0.4, 0.4),
         "length_limit": 24,
         "graph": {"entities": 100, "properties": 200, "verbs": 20, "classes": 5, "density": 0.15},

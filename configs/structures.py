@@ -23,9 +23,12 @@ def get_config(size: str) -> ConfigDict:
     }
     config.cases = {name: {"task": task} for name, task in structures.items()}
     # A good first guess spares members. A chain of thought needs far less than coverage does.
-    config.cases["parallel 2-hop"].search = {"start_k": 2, "start_factor": 0.9}
-    config.cases["3-hop"].search = {"start_k": 2, "start_factor": 1.7}
-    config.cases["3-hop with thought"].search = {"start_k": 1, "start_factor": 0.44}
+    config.cases["parallel 2-hop"].search = {"start_from": "true_coverage_k2", "start_factor": 0.9}
+    config.cases["3-hop"].search = {"start_from": "true_coverage_k2", "start_factor": 1.7}
+    config.cases["3-hop with thought"].search = {
+        "start_from": "true_coverage_k1",
+        "start_factor": 0.44,
+    }
     config.search.start, config.follow = None, ()
 
     if size == "plain":  # The least sizes at which N_req should take under half of the pool.

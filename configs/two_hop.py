@@ -5,7 +5,6 @@ from ml_collections import ConfigDict
 
 def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
-    config.study = "grid"
     config.seeds = [0, 1]
     config.task = {"structure": "2-hop", "n": 16, "train_size": [600, 1400]}
     config.model = {"layers": 2, "heads": 4, "width": 48, "bias": False, "init_std": None}

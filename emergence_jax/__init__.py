@@ -7,6 +7,8 @@ They load on first use, so that the theory package and `--help` never wait for J
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from emergence_jax.version import VERSION
+
 if TYPE_CHECKING:
     from emergence_jax.api import run_sweep as run_sweep
     from emergence_jax.api import sample as sample
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from emergence_jax.training.task import Batch as Batch
     from emergence_jax.training.task import Task as Task
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {
     "Architecture": "models.network",

@@ -22,7 +22,7 @@ def run_sweep(
     *,
     accept_changes: bool = False,
 ) -> Run:
-    """Runs or resumes a study, and writes its report.
+    """Runs or resumes an experiment, and writes its report.
 
     Args:
         config: A shipped name such as "k_coverage:smoke", a file, or the config as a dict.

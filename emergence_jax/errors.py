@@ -1,6 +1,10 @@
 """The one error that users are meant to see."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 
 
 class UsageError(ValueError):
@@ -15,3 +19,12 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
+
+
+def refuse_url(path: Path | str) -> None:
+    if _URL.match(str(path)):
+        raise UsageError(
+            f"{re.sub(':/+', '://', str(path), count=1)} is a URL, and only a path will do. Mount "
+            "the storage, as with `gcsfuse BUCKET /mnt/bucket` or `rclone mount`, and give a path "
+            "in the mount. Or work on a local copy."
+        )

@@ -30,6 +30,8 @@ class Rule:
     at_most: float | None = None
     below: float | None = None
     choices: tuple[str, ...] = ()
+    # The value that ids leave out, where that is not the default: set it when a default changes.
+    omitted: Any = ...
 
 
 def setting(default: Any, **rule: Any) -> Any:
@@ -128,19 +130,18 @@ def stored(value: Any) -> Any:
 def identity(settings: Settings) -> dict[str, Any]:
     """All that can change results, as JSON.
 
-    This package's defaults are left out, so that adding a setting to it changes no stored member's
-    id. A released default must therefore never change. A user's own defaults may, so they count.
+    This package's settings are left out at their `Rule.omitted` value, so that adding one changes
+    no stored member's id. A user's own settings always count.
     """
     users = (c for c in type(settings).__mro__ if c.__module__.partition(".")[0] != __package__)
     declared_by_user = {name for kind in users for name in inspect.get_annotations(kind)}
     values: dict[str, Any] = {"kind": settings._stored_as}
     for field in dataclasses.fields(settings):
-        value = getattr(settings, field.name)
+        value, rule = getattr(settings, field.name), rule_of(field)
+        omitted = field.default if rule.omitted is ... else rule.omitted
         if isinstance(value, Settings):
             values[field.name] = identity(value)
-        elif rule_of(field).affects_results and (
-            value != field.default or field.name in declared_by_user
-        ):
+        elif rule.affects_results and (value != omitted or field.name in declared_by_user):
             values[field.name] = float(value) if type(value) is int else stored(value)  # 1 is 1.0
     return values | dict(settings.files())
 

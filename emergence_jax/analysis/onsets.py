@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from emergence_jax.store.folder import Labels
-from emergence_jax.store.run import Run
+from emergence_jax.analysis.tables import Labels, Tables
 from emergence_jax.theory.transitions import (
     Transition,
     TransitionSummary,
@@ -22,16 +22,20 @@ Phase = tuple[list[str], float, float]  # The abilities that rise in it, its sta
 _COLUMNS = ["onset", "onset_low", "onset_high", "midpoint", "end", "before", "after", "finished"]
 
 
-def highest(run: Run, metric: str, rises_only: bool = False) -> Found:
-    """The highest transition of each member that has the metric."""
+@lru_cache(maxsize=256)
+def highest(run: Tables, metric: str) -> Found:
+    """Each member's highest transition, in the direction in which the curves move on average."""
     curves, found = run.curves(metric).dropna(axis=1, how="all"), Found()
+    if curves.empty:
+        return found
     loss = run.curves("loss").reindex_like(curves)
-    stops = metric in np.atleast_1d(run.config["train.stop.metric"])
-    reached = set(run.members.query("status == 'reached'")["member"])
+    sign = -1 if (curves.ffill().iloc[-1] - curves.bfill().iloc[0]).mean() < 0 else 1
+    stops = any(metric in np.atleast_1d(case["train.stop.metric"]) for case in run.cases.values())
+    reached = set(run.requests.query("status == 'reached'")["member"])
     for member in curves:
         stopped = stops and member in reached
         jumps = find_transitions(curves.index, curves[member], loss=loss[member], stopped=stopped)
-        jumps = [jump for jump in jumps if jump.height > 0 or not rises_only]
+        jumps = [jump for jump in jumps if sign * jump.height > 0]
         found[member] = max(jumps, key=lambda jump: abs(jump.height), default=None)
     return found
 
@@ -40,7 +44,7 @@ def over_seeds(found: Found, members: pd.DataFrame) -> TransitionSummary:
     return across_seeds([found[name] for name in members["member"].unique() if name in found])
 
 
-def table(run: Run, by_metric: Mapping[str, Found]) -> pd.DataFrame:
+def table(run: Tables, by_metric: Mapping[str, Found]) -> pd.DataFrame:
     """A row for each member and metric. It is blank where the curve has no transition."""
     rows: list[Labels] = []
     for metric, found in by_metric.items():
@@ -49,7 +53,7 @@ def table(run: Run, by_metric: Mapping[str, Found]) -> pd.DataFrame:
             if jump and jump.brackets:
                 low, high = jump.brackets.onset
                 rows[-1] |= asdict(jump) | {"onset_low": low, "onset_high": high}
-    labels = run.members.filter(["member", "seed", *run.axes])
+    labels = run.requests.filter(["member", "seed", *run.axes])
     return labels.merge(pd.DataFrame(rows, columns=["member", "metric", *_COLUMNS]), on="member")
 
 

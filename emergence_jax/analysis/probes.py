@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from emergence_jax.store.folder import Labels
+from emergence_jax.analysis.tables import Labels
 
 SITE = ["layer", "position", "token"]
 # Each table's column of names, its score, and the columns that help to read that.

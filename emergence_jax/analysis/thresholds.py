@@ -14,26 +14,20 @@ from emergence_jax.theory.estimate import Estimate
 from emergence_jax.theory.power_law import Fit, fit_law, typical_value
 from emergence_jax.theory.response import falls_again, implied_thresholds, margins
 from emergence_jax.theory.search import bracket_of
-from emergence_jax.theory.transitions import first_crossing
 
 ENDS = ["low", "high"]
 _DRAWS = 2000
 _TIED = 3  # Standard errors of one threshold, so about two of a difference.
 
 
-def onsets(
-    curves: pd.DataFrame, level: float, falls: bool = False, interpolate: bool = False
-) -> pd.DataFrame:
+def onsets(curves: pd.DataFrame, level: float, falls: bool = False) -> pd.DataFrame:
     """For each column, the two rows between which it first reaches the level."""
     ends = []
     for _, curve in curves.items():
-        curve = curve.dropna().astype(float)
+        curve = curve[np.isfinite(curve.astype(float))].astype(float)
         passed = margins(curve, level, falls) >= 0
         high = curve.index[passed].min() if passed.any() else np.inf
         low = max(curve.index[curve.index < high], default=0)
-        if interpolate and passed.any() and not passed[0]:
-            crossing = first_crossing(curve.index, curve, level, log=True, rising=not falls)
-            low = high = min(crossing.value, high)
         ends.append((low, high or 1))  # An untrained model that passes needs under one step.
     return pd.DataFrame(ends, curves.columns, ENDS, dtype=float)
 

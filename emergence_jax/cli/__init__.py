@@ -10,12 +10,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from emergence_jax import __version__
 from emergence_jax.cli import streams
 from emergence_jax.cli.options import Parser
 from emergence_jax.cli.reading import notes_on_stderr
-from emergence_jax.errors import UsageError
-from emergence_jax.store.folder import refuse_url
+from emergence_jax.errors import UsageError, refuse_url
+from emergence_jax.version import VERSION
 
 COMMANDS: tuple[str, ...] = (
     "sweep",
@@ -37,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Train many small models at once, beside what their data's graph predicts.",
         epilog="example: emergence sweep --config k_coverage:smoke",
     )
-    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")

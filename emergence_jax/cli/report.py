@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--level", type=float, metavar="L", help="refit the thresholds at this level of the metric"
     )
+    parser.add_argument("--metric", help="lead with this metric, or find its threshold")
     parser.add_argument(
         "--out", type=Path, metavar="FOLDER", help="write the report here, and only read the run"
     )
@@ -19,4 +20,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from emergence_jax.report.publish import publish
 
-    print(publish(args.folder, args.level, args.out), end="")
+    print(publish(args.folder, args.level, args.out, args.metric), end="")

@@ -1,4 +1,4 @@
-"""Run or resume a study, fit it, and write its report.
+"""Run or resume an experiment, fit it, and write its report.
 
 Any setting can be changed with --config.KEY=VALUE. A comma list makes it an axis, as in
 --config.optimizer.learning_rate=1e-3,3e-3. Seeds are a list: 0,1,2 or 0..63.

@@ -1,4 +1,4 @@
-"""The class of a study or of a section, from its name or from the class itself."""
+"""The class of a section, from its name or from the class itself."""
 
 import dataclasses
 import importlib
@@ -6,9 +6,25 @@ from typing import Any
 
 from emergence_jax.config.source import suggestion
 from emergence_jax.errors import UsageError
-from emergence_jax.studies import KINDS, STUDIES
-from emergence_jax.studies.study import Study
 
+# The classes that a `kind` can name. A config may also give a class itself.
+KINDS = {
+    "composition": "tasks.composition.task:CompositionTask",
+    "binned": "tasks.composition.binned:EvidenceTask",
+    "designed": "tasks.composition.designed:DesignedTask",
+    "planted": "tasks.composition.planted:PlantedTask",
+    "language": "tasks.language.task:LanguageTask",
+    "table": "tasks.table.task:TableTask",
+    "evidence_graphs": "tasks.simulations:EvidenceGraphs",
+    "bond_percolation": "tasks.simulations:BondPercolation",
+    "transformer": "models.transformer:Transformer",
+    "mamba": "models.mamba:Mamba",
+    "mlp": "models.mlp:MLP",
+    "adamw": "training.optimizer:AdamW",
+    "sgd": "training.optimizer:SGD",
+    "lion": "training.optimizer:Lion",
+    "muon": "training.optimizer:Muon",
+}
 OPEN_SECTIONS = ("task.", "model.", "optimizer.")  # They take a `kind`.
 
 
@@ -34,20 +50,10 @@ def section_class(path: str, chosen: Any, default: Any, base: type) -> type:
 
 def kind_name(kind: type) -> str:
     """What config.json calls a section's class."""
-    names = {target: name for name, target in KINDS.items()}
+    names = {f"emergence_jax.{target}": name for name, target in KINDS.items()}
     return names.get(f"{kind.__module__}:{kind.__name__}", kind.__name__)
-
-
-def study_class(chosen: Any) -> tuple[str, type]:
-    """With the name that config.json calls it by."""
-    if isinstance(chosen, type) and issubclass(chosen, Study):
-        return chosen.__name__, chosen
-    if not isinstance(chosen, str) or chosen not in STUDIES:
-        raise UsageError(f"study is {chosen!r}, which is none of {', '.join(STUDIES)}.")
-    module = importlib.import_module(f"emergence_jax.studies.{chosen}")
-    return str(chosen), getattr(module, STUDIES[chosen])
 
 
 def _shipped(name: str) -> type:
     module, attribute = KINDS[name].split(":")
-    return getattr(importlib.import_module(module), attribute)
+    return getattr(importlib.import_module(f"emergence_jax.{module}"), attribute)

@@ -14,7 +14,7 @@ from typing import Any
 
 from emergence_jax.errors import UsageError
 from emergence_jax.files.text import read_file
-from emergence_jax.settings import digest, stored
+from emergence_jax.settings import digest
 
 SIZES = ("smoke", "plain", "paper")  # A config that has others lists its own, under this name.
 
@@ -29,11 +29,8 @@ class Source:
     copies: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
-    def recipe(self) -> str | None:
-        """A hash of a shipped config's settings, which a later release may improve."""
-        if self.path is None or self.path.resolve() not in map(Path.resolve, shipped().values()):
-            return None
-        return digest({path: repr(stored(value)) for path, value in self.values.items()})
+    def is_shipped(self) -> bool:
+        return bool(self.path and self.path.resolve() in map(Path.resolve, shipped().values()))
 
 
 def shipped() -> dict[str, Path]:

@@ -1,7 +1,5 @@
 """A run's stored settings as a config. A user's code comes only from a file that they name."""
 
-import dataclasses
-import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,13 +7,11 @@ from types import FunctionType
 from typing import Any
 
 from emergence_jax.config import source as sources
-from emergence_jax.config.kinds import study_class
+from emergence_jax.config.kinds import KINDS
 from emergence_jax.config.source import Source
-from emergence_jax.config.sweep import Sweep
 from emergence_jax.errors import UsageError
 from emergence_jax.settings import stored
 from emergence_jax.store.folder import Folder
-from emergence_jax.studies import KINDS, STUDIES
 
 Definitions = Mapping[str, Any]  # Classes and functions, by the name that config.json has for them.
 
@@ -26,7 +22,7 @@ _FUNCTION = re.compile(r"\w+\(\)")
 def stored_source(folder: Folder, definitions: Definitions) -> Source:
     header = folder.header
     require_definitions(folder, header["config"], definitions)
-    values = {name: header["config"][name] for name in ("study", "seeds")}
+    values = {"seeds": header["config"]["seeds"], **header["page"]}
     for case, settings in header["cases"].items():
         prefix = f"cases.{case}." if case else ""
         values |= {prefix + path: value for path, value in settings.items()}
@@ -54,14 +50,8 @@ def copies_in(folder: Folder) -> dict[str, dict[str, str]]:
 
 def undefined_names(settings: Mapping[str, Any], definitions: Definitions) -> list[str]:
     """The user's classes and functions that a run's settings name, and `definitions` lack."""
-    known, study = set(definitions), settings["study"]
-    if study in STUDIES or study in definitions:  # A study brings the default of each section.
-        sections = dataclasses.fields(
-            study_class(study if study in STUDIES else definitions[study])[1]
-        )
-        known |= {getattr(section.default_factory, "__name__", "") for section in sections}
     named = (v for path, value in settings.items() for v in _items(value) if _is_code(path, v))
-    return [name for name in dict.fromkeys(named) if name not in known]
+    return [name for name in dict.fromkeys(named) if name not in definitions]
 
 
 def with_definitions(values: Mapping[str, Any], definitions: Definitions) -> dict[str, Any]:
@@ -86,19 +76,6 @@ def definitions_in(config: str | None, size: str, snapshot: Path | None = None) 
     return {v.__name__ if isinstance(v, type) else stored(v): v for v in found}
 
 
-def stored_recipe(header: Mapping[str, Any]) -> str | None:
-    """`Source.recipe` at the run's start. Release 0.1.0 stored none, so its recipes are listed."""
-    first = json.loads(Path(__file__).with_name("first_recipes.json").read_bytes())
-    return header.get("recipe", first.get(header["name"], {}).get(header["size"]))
-
-
-def same_settings(header: Mapping[str, Any], sweep: Sweep) -> bool:
-    """Settings that a later release has added do not count."""
-    merged = as_json(sweep.merged())
-    same_cases = header["cases"].keys() == sweep.cases.keys()
-    return same_cases and all(merged.get(path) == v for path, v in header["config"].items())
-
-
 def as_json(value: Any) -> Any:
     """As it is read back: a tuple becomes a list."""
     if isinstance(value, dict):
@@ -109,8 +86,6 @@ def as_json(value: Any) -> Any:
 def _is_code(path: str, value: Any) -> bool:
     if not isinstance(value, str):
         return False
-    if path == "study":
-        return value not in STUDIES
     if path.endswith(_KIND_SETTINGS):
         return value not in KINDS
     return bool(_FUNCTION.fullmatch(value))

@@ -1,4 +1,4 @@
-"""A config, checked once: a frozen study for each case, point of the axes and seed."""
+"""A config, checked once: a frozen experiment for each case, point of the axes and seed."""
 
 import dataclasses
 import itertools
@@ -8,31 +8,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from emergence_jax.config.kinds import OPEN_SECTIONS, kind_name, section_class, study_class
+from emergence_jax.config.kinds import OPEN_SECTIONS, kind_name, section_class
 from emergence_jax.config.source import Source, suggestion
 from emergence_jax.config.values import MAX_CHAINS, Field
 from emergence_jax.errors import UsageError
+from emergence_jax.experiment.experiment import Experiment
+from emergence_jax.experiment.point import Point
 from emergence_jax.settings import Rule, Settings, rule_of, stored
-from emergence_jax.store.folder import Labels
-from emergence_jax.studies.study import Position, Study
+from emergence_jax.store import migrate
 from emergence_jax.training.member import MAX_SEED
+from emergence_jax.views import view_of
 
 _SEEDS = Field("seeds", int, Rule(at_least=0, at_most=MAX_SEED))
-_SHARED = ("seeds", "study")  # No case has its own.
-
-
-@dataclass(frozen=True)
-class Point:
-    """One chain."""
-
-    study: Study
-    position: Position
-    labels: Labels
+_SHARED = ("seeds", "study", "title", "lead_metric", "figures")  # No case has its own.
 
 
 @dataclass(frozen=True)
 class Sweep:
-    study: str
+    page: dict[str, Any]  # The report's `title`, `lead_metric` and `figures`.
     seeds: list[int]
     axes: list[str]
     points: list[Point]
@@ -40,7 +33,8 @@ class Sweep:
 
     def merged(self) -> dict[str, Any]:
         """Every setting by path. One that has several values is the list of them."""
-        merged: dict[str, Any] = {"study": self.study, "seeds": self.seeds}
+        asks = any(values["threshold.metric"] for values in self.cases.values())
+        merged: dict[str, Any] = {"study": "scaling" if asks else "grid", "seeds": self.seeds}
         for path in dict.fromkeys(path for values in self.cases.values() for path in values):
             by_case = (values[path] for values in self.cases.values() if path in values)
             distinct = list(dict.fromkeys(v for x in by_case for v in _as_list(x)))
@@ -56,14 +50,26 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
         if name not in cases:
             known = f"The cases are: {', '.join(cases)}" if cases else "This config has none"
             raise UsageError(f"There is no case {name!r}. {known}.")
-    study, kind = study_class(flags.pop("study", None) or base.get("study", "grid"))
-    seeds = _as_list(_SEEDS.read(_untupled(flags.pop("seeds", base.get("seeds", [0])))))
-    base = {path: value for path, value in base.items() if path not in _SHARED}
+    shared = {path: flags.pop(path, base.pop(path, None)) for path in _SHARED}
+    _check_study(shared["study"], base)
+    seeds = _as_list(_SEEDS.read(_untupled([0] if shared["seeds"] is None else shared["seeds"])))
+    page = {name: Field(name, str | None, Rule()).read(shared[name]) for name in _SHARED[2:4]}
+    page["figures"] = [dataclasses.asdict(view_of(view)) for view in _views(shared["figures"])]
 
-    resolved = {}
+    resolved, written = {}, set(base) | set(flags)
     for name in chosen or [""]:
         changes = cases.get(name, {}) | flags | case_flags.get(name, {})
-        resolved[name] = _read_case(kind, base, changes, precision)
+        values, _ = resolved[name] = _read_case(base, changes, precision)
+        written |= changes.keys()
+        if shared["study"] and (shared["study"] == "scaling") != bool(values["threshold.metric"]):
+            raise UsageError(
+                "Set threshold.metric and threshold.level for the study `scaling`, and neither for "
+                "`grid`."
+            )
+        if values["threshold.between"] and flags.get(of := values["threshold.of"]) is not None:
+            raise UsageError(
+                f"{of} is searched, so it cannot be an axis or be set. See threshold.between."
+            )
     axes = list(dict.fromkeys(p for v, _ in resolved.values() for p in v if isinstance(v[p], list)))
     count = sum(math.prod(len(_as_list(x)) for x in v.values()) for v, _ in resolved.values())
     if count * len(seeds) > MAX_CHAINS:
@@ -74,13 +80,27 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
     points = [
         point
         for name, (values, classes) in resolved.items()
-        for point in _points(name, values, classes, axes, seeds, source.copies)
+        for point in _points(name, values, classes, axes, seeds, source.copies, written)
     ]
     settings = {
         name: {path: stored(value) for path, value in values.items()}
         for name, (values, _) in resolved.items()
     }
-    return Sweep(study, seeds, ["case"] * bool(cases) + axes, points, settings)
+    return Sweep(page, seeds, ["case"] * bool(cases) + axes, points, settings)
+
+
+def _check_study(study: Any, written: Mapping[str, Any]) -> None:
+    if study in migrate.STUDIES:
+        lines = "\n  ".join(migrate.instead_of(study, written))
+        raise UsageError(f"The study {study!r} is now settings of any config. Write:\n  {lines}")
+    if study not in (None, "grid", "scaling"):
+        raise UsageError(f"study is {study!r}, which is none of grid, scaling.")
+
+
+def _views(figures: Any) -> list[Any]:
+    if not isinstance(figures, list | tuple | None):
+        raise UsageError("figures is a list of views from emergence_jax.views, in a config file.")
+    return list(figures or ())
 
 
 def _points(
@@ -90,22 +110,18 @@ def _points(
     axes: list[str],
     seeds: list[int],
     copies: Mapping[str, Mapping[str, str]],
+    written: set[str],
 ) -> Iterator[Point]:
     case_axes = {path: value for path, value in values.items() if isinstance(value, list)}
     for combination in itertools.product(*case_axes.values()):
         at = values | dict(zip(case_axes, combination, strict=True))
         copied = {path: _copied(at[path], copies[path]) for path in copies if path in at}
-        study = _build(classes, at | copied, "")
-        study.check_axes(case_axes)
-        if len(steps := case_axes.get("train.steps", [])) > 1 and study.optimizer.constant:
-            raise UsageError(
-                "train.steps cannot be an axis under a constant learning rate: a shorter run is "
-                f"the start of a longer one. Train {max(steps)} steps and read the earlier ones."
-            )
+        experiment = _build(classes, at | copied, "")
+        experiment.check_axes(case_axes, written)
         labels = {"case": case} if case else {}
         labels |= {path: _label(at[path]) for path in axes if path in at}
         for seed in seeds:
-            yield Point(study, Position(seed, seeds, case_axes), {"seed": seed} | labels)
+            yield Point(experiment, {"seed": seed} | labels, seeds, case_axes)
 
 
 def _copied(value: Any, copies: Mapping[str, str]) -> Any:
@@ -119,14 +135,16 @@ def _label(value: Any) -> Any:
 
 
 def _read_case(
-    study: type, base: dict[str, Any], changes: dict[str, Any], precision: str
+    base: dict[str, Any], changes: dict[str, Any], precision: str
 ) -> tuple[dict[str, Any], dict[str, type]]:
     """Every setting's checked value, defaults included, and the class of every section."""
-    fields, defaults, classes = _schema(study, base | changes)
+    fields, defaults, classes = _schema(Experiment, base | changes)
     # A case or a flag that picks another kind leaves the first kind's settings behind.
-    left_behind = _schema(study, base)[0].keys() - fields.keys() - changes.keys()
+    left_behind = _schema(Experiment, base)[0].keys() - fields.keys() - changes.keys()
     kinds = {f"{p}kind": kind_name(kind) for p, kind in classes.items() if p in OPEN_SECTIONS}
     values = kinds | defaults
+    for path in migrate.GONE.keys() & (base | changes | fields).keys():
+        raise UsageError(f"There is no setting {path} any more. Use {migrate.GONE[path]}.")
     for path, value in (base | changes).items():
         if path in fields:
             values[path] = fields[path].read(value)

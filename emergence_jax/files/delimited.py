@@ -58,18 +58,18 @@ def rows(text: str, separator: str, path: Path) -> Iterator[Row]:
     """The rows that are not blank, each with the line on which it starts."""
     check_size(path, cells=text.count(separator) + text.count("\n"))
     quote = None if separator == "\t" and _BARE_QUOTE.search(text) else '"'
-    lines = io.StringIO(text + "\n\n")  # The last row is empty, unless a quote is still open.
-    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
-    line, start, cells = 1, 1, list[str]()
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+    )
+    line = 1
     try:
         for cells in reader:
             if any(stripped := tuple(map(str.strip, cells))):
                 yield line, stripped
-            start, line = line, reader.line_num + 1
-    except csv.Error:  # a cell of more than 128 kB
-        start, cells = line, [""]
-    if cells:
-        raise UsageError(f'{path}, row {start} opens a quote that does not close. Write " as """".')
+            line = reader.line_num + 1
+    except csv.Error as error:
+        fault = f"opens a quote that does not close at the end of its cell ({error})"
+        raise UsageError(f'{path}, row {line} {fault}. Write " as """".') from None
 
 
 def prose(text: str, separator: str) -> set[int]:
@@ -120,7 +120,7 @@ def named_columns(
 
 
 def _find(sample: list[Row], path: Path, expected: Collection[str], prose: set[int]) -> int:
-    """The row with the expected names, or else the first that is wide enough and is no title."""
+    """The row with the expected names, or else the first that is as wide as the table."""
     counts = Counter(_width(cells) for _, cells in sample if not _COMMENT(cells[0]))
     usual = max(counts, key=lambda width: (width > 1, counts[width], width), default=0)
     # A title may be one cell far to the right. Of two columns, so may a header with no corner.
@@ -130,8 +130,10 @@ def _find(sample: list[Row], path: Path, expected: Collection[str], prose: set[i
     for number, cells in rows[:_MOST_TITLES]:
         if len(names) > 1 and names <= set(map(folded, cells)):  # One name could be a token.
             return number
-    rows = _without_titles(rows or sample, prose, path)
+    rows = [row for row in rows if not (row[0] in prose and _COMMENT(row[1][0]))] or sample
     number, cells = rows[0]
+    if _may_be_title(rows, prose):
+        raise UsageError(f"{path}, row {number} could be a title or the header. {ASK}")
     data = _like_data(rows)
     has_expected_name = names & set(map(folded, set(cells) - set(data)))
     has_empty_corner = not cells[0] and rows[-1][1][0]  # as a matrix has
@@ -147,27 +149,21 @@ def _find(sample: list[Row], path: Path, expected: Collection[str], prose: set[i
     raise doubt
 
 
-def _without_titles(rows: list[Row], prose: set[int], path: Path) -> list[Row]:
-    """Passes over phrases that are set apart, and over whatever is apart above clear names."""
+def _may_be_title(rows: list[Row], prose: set[int]) -> bool:
+    """Whether the first row is a phrase, or stands apart above a row that could be the header."""
     lines, (line, first) = [number for number, _ in rows], rows[0]
     wordy, comment = _PHRASE("\n".join(first)), _COMMENT(first[0])
-    if wordy and line in prose and len(rows) > 2:
-        return _without_titles(rows[1:], prose, path)
-    for i in range(1, min(len(rows) - 1, _MOST_TITLES)):  # Could row i be the header?
+    for i in range(1, min(len(rows) - 1, _MOST_TITLES)):
         if 2 * len(_like_data(rows[i - 1 :])) > len(rows[i - 1][1][:_WIDEST]):
             break  # The row above it is mostly data.
-        if _like_data(rows[i:]):
-            continue
         after_blank_row = lines[i] - lines[i - 1] > lines[i + 1] - lines[i]
-        apart = after_blank_row or (i == 1 and line in prose)
-        below = [column for _, column in _below(rows[i:])]
-        above_numbers = any(column and all(map(_NUMBER, column)) for column in below)
-        above_repeats = all(2 * len(set(column)) < len(column) for column in below)
-        if (apart or comment) and (above_numbers or (above_repeats and (wordy or comment))):
-            return rows[i:]
-        if (apart and (wordy or first[0].istitle())) or (wordy and above_numbers and i == 1):
-            raise UsageError(f"{path}, row {line} could be a title or the header. {ASK}")
-    return rows
+        apart = after_blank_row or (i == 1 and (line in prose or comment))
+        above_numbers = any(column and all(map(_NUMBER, column)) for _, column in _below(rows[i:]))
+        titled = wordy or comment or first[0].istitle()
+        doubtful = (titled or above_numbers) if apart else (wordy and above_numbers and i == 1)
+        if doubtful and not _like_data(rows[i:]):
+            return True
+    return bool(wordy) and line in prose and len(rows) > 2
 
 
 def _like_data(rows: list[Row]) -> list[str]:

@@ -26,10 +26,13 @@ Cache = tuple[Float[Array, "K-1 B E"], Float[Array, "N B E"]]  # The latest inpu
 @dataclass(frozen=True)
 class Mamba(Architecture, stored_as="Mamba"):
     bias: bool = setting(False)
-    learned_positions: bool = setting(False)
     expansion: int = setting(2, at_least=1)
     state_size: int = setting(16, at_least=1)
     convolution: int = setting(4, at_least=1)
+
+    @property
+    def embeds_positions(self) -> bool:
+        return self.positions == "learned"
 
     def block(self, name: str, dtype: DTypeLike) -> nn.Module:
         return MambaBlock(self, dtype, name=name)

@@ -33,8 +33,7 @@ class Architecture(Settings, ABC):
     width: int = setting(48, at_least=1)
     bias: bool = setting(True)
     tied_embeddings: bool = setting(True)
-    learned_positions: bool = setting(True)
-    # "auto" leaves it to `learned_positions`. Only a transformer can have rotary ones.
+    # "auto" is learned, but none for Mamba. Only a transformer can have rotary ones.
     positions: str = setting("auto", choices=("auto", "learned", "none"))
     dropout: float = setting(0.0, at_least=0, below=1)
     # None is 1/√width. GPT-2's 0.02 is far too small for a narrow model, which then only memorises.
@@ -46,9 +45,7 @@ class Architecture(Settings, ABC):
 
     @property
     def embeds_positions(self) -> bool:
-        # A subclass may have a setting of that name with other values.
-        chosen = self.positions in ("learned", "rotary", "none")
-        return self.positions == "learned" if chosen else self.learned_positions
+        return self.positions not in ("rotary", "none")
 
     @abstractmethod
     def block(self, name: str, dtype: DTypeLike) -> nn.Module:

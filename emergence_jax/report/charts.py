@@ -121,15 +121,12 @@ class HeatMap:
     unit: str = ""
     limits: tuple[float, float] | None = None
     log: bool = False  # Cells lie at their labels' values, on logarithmic axes.
-    mark: Callable[[Axes], object] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.cells.notna().any(axis=None))
 
     def draw(self, axes: Axes) -> None:
         image = self._mesh(axes) if self.log else self._grid(axes)
-        if self.mark:
-            self.mark(axes)
         axes.set(xlabel=self.x, ylabel=self.y, title=self.title)
         axes.figure.colorbar(image, ax=axes, label=self.unit)
 

@@ -1,19 +1,16 @@
-"""A study's report as data: its fits and findings, and the parts of its page in order."""
+"""A report as data: its fits and findings, and the parts of its page in order."""
 
 import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from emergence_jax.theory.estimate import Estimate
 from emergence_jax.theory.power_law import PowerLaw
-
-if TYPE_CHECKING:
-    from emergence_jax.report.charts import Chart
 
 MAX_ROWS = 60  # Of a table on a page or a terminal. The run's CSV files hold all rows.
 
@@ -23,7 +20,7 @@ class Part:
     text: str
     table: pd.DataFrame | None = None
     name: str | None = None  # Of the figure's files.
-    draw: "Chart | None" = None
+    draw: Any = None  # A `charts.Chart`.
     printed: bool = False  # Also shown on the terminal.
 
 
@@ -52,7 +49,7 @@ class Report:
         if not table.empty:
             self.parts.append(Part(caption, table=table, printed=printed))
 
-    def figure(self, name: str, caption: str, draw: "Chart", main: bool = False) -> None:
+    def figure(self, name: str, caption: str, draw: Any, main: bool = False) -> None:
         """An empty chart is left out.
 
         The main figure follows the finding. It is the first, unless a later one says `main`.
@@ -79,10 +76,14 @@ def thinned(items: Any, most: int) -> Any:
     return items[:: math.ceil(len(items) / most) or 1]
 
 
+def short(path: str) -> str:
+    return path if " " in path else path.rpartition(".")[2]
+
+
 def label(axes: Mapping[str, Any]) -> str:
     """Axis values in few words: `learning_rate = 0.001, n = 12`."""
     return ", ".join(
-        str(value) if path == "case" else f"{path.rpartition('.')[2]} = {cell(value)}"
+        str(value) if path == "case" else f"{short(path)} = {cell(value)}"
         for path, value in axes.items()
     )
 
@@ -99,9 +100,7 @@ def numbered(figure: str, axes: Mapping[str, Any], number: int) -> str:
 
 def short_axes(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """A table in which axes go by their last name."""
-    return pd.DataFrame(rows, dtype=object).rename(
-        columns=lambda name: name if " " in name else name.rpartition(".")[2]
-    )
+    return pd.DataFrame(rows, dtype=object).rename(columns=short)
 
 
 def exponent(law: PowerLaw) -> str:
@@ -109,13 +108,9 @@ def exponent(law: PowerLaw) -> str:
     return f"{law.exponent:z.2f} [{interval}]"
 
 
-def steps(estimate: Estimate) -> str:
-    return "none" if pd.isna(estimate.value) else f"{estimate:,.0f}"
-
-
 def cell(value: Any) -> str:
     if isinstance(value, Estimate):
-        interval = "" if pd.isna(value.low) else f" [{cell(value.low)}, {cell(value.high)}]"
+        interval = "" if not value.high > value.low else f" [{cell(value.low)}, {cell(value.high)}]"
         return cell(value.value) + interval
     if value is None or value is pd.NA or value != value:
         return "–"

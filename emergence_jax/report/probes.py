@@ -7,13 +7,13 @@ import pandas as pd
 
 from emergence_jax.analysis.curves import BAND
 from emergence_jax.analysis.probes import COLUMNS, by_site, last_step, peaks
+from emergence_jax.analysis.tables import Labels
 from emergence_jax.files.atomic import write_text
 from emergence_jax.files.tables import write_csv
 from emergence_jax.report.charts import Chart, HeatMap, Panel, line, lines
 from emergence_jax.report.page import Report, aside, thinned
 from emergence_jax.report.publish import html
 from emergence_jax.report.style import nth
-from emergence_jax.store.folder import Labels
 from emergence_jax.store.run import Run
 
 Tables = Mapping[str, pd.DataFrame]

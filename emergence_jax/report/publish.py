@@ -1,59 +1,83 @@
 """Writing a run's derived files: tables, summary.json, figures and report.html."""
 
 import base64
-import importlib
-import importlib.util
-import inspect
 import math
 import os
-import re
 from importlib import resources
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from emergence_jax.analysis.findings import analyse
+from emergence_jax.analysis.scores import level_of
 from emergence_jax.errors import UsageError
 from emergence_jax.files.atomic import write_json, write_text
-from emergence_jax.files.tables import write_csv
 from emergence_jax.report import page
 from emergence_jax.store.folder import Folder
 from emergence_jax.store.lease import Lease
-from emergence_jax.store.run import Run
+from emergence_jax.store.run import Run, write_frame
+from emergence_jax.views import Law, Table, view_of
 
 
-def publish(path: Path | str, level: float | None = None, out: Path | None = None) -> str:
+def publish(
+    path: Path | str, level: float | None = None, out: Path | None = None, metric: str | None = None
+) -> str:
     """Rebuilds the files from the run's records alone, and gives the closing text.
 
-    `level` refits a threshold. With `out` the report goes there, and the run is only read.
+    `level` and `metric` are as in `build`. With `out` the report goes there, and the run is
+    only read.
     """
     path = Folder.open(path).path
     if out is not None:
-        run = Run(path)
-        return _write(run, build(run, level), out)
+        return _write(run := Run(path), build(run, level, metric), out)
     if not os.access(path, os.W_OK):
         advice = "Give --out FOLDER for the page and its figures."
-        return f"{build(Run(path), level).text()}\n\n{path} is read-only. {advice}\n"
+        return f"{build(Run(path), level, metric).text()}\n\n{path} is read-only. {advice}\n"
     with Lease(path):
         run = Run(path)
         run.write_tables()
-        return _write(run, build(run, level), path)
+        return _write(run, build(run, level, metric), path)
 
 
-def build(run: Run, level: float | None = None) -> page.Report:
-    """The report of the run's study, with what any run has to admit."""
-    study = run.config["study"]
-    make = _module(study).build
-    if level is None:
-        report: page.Report = make(run)
-    elif "level" not in inspect.signature(make).parameters:
-        raise UsageError(f"--level refits a threshold, and the study {study!r} has none.")
-    elif not math.isfinite(level):
-        raise UsageError(f"--level must be a finite number, not {level}.")
-    else:
-        report = make(run, level)
-        report.warnings.append(f"This is a refit at the level {level:g}.")
+def build(run: Run, level: float | None = None, metric: str | None = None) -> page.Report:
+    """The run's views, with what any run has to admit.
+
+    `metric` is the one to lead with. A threshold is found again for it, and at `level`.
+    """
+    from emergence_jax.papers import by_cutoff  # These need Matplotlib, which is slow to import.
+    from emergence_jax.report import overview, views
+
+    header, asked = run.header, [case for case in run.cases.values() if case["threshold.metric"]]
+    known = sorted(map(str, run.metrics["metric"].unique()))
+    if known and (named := metric or header["page"]["lead_metric"]) not in (None, *known):
+        raise UsageError(
+            f"The metric to lead with is {named!r}, but the run has only {', '.join(known)}."
+        )
+    if level is not None and not (asked and math.isfinite(level)):
+        raise UsageError(
+            f"--level refits a threshold at a number, and {run.path} has none to refit."
+        )
+    level = None if all(level_of(case) == level for case in asked) else level
+    metric = None if asked and all(case["threshold.metric"] == metric for case in asked) else metric
+    report = page.Report(
+        header["page"]["title"] or f"{header['name']}: {len(run.members):,} members"
+    )
+    listed, lead = (
+        list(map(view_of, header["page"]["figures"])),
+        metric or header["page"]["lead_metric"],
+    )
+    if asked:
+        listed = listed if any(isinstance(view, Law) for view in listed) else [Law(), *listed]
+        if level is not None or metric:
+            changed = filter(None, [metric, None if level is None else f"at the level {level:g}"])
+            report.warnings.append(f"This is a refit: {' '.join(changed)}.")
+    elif listed and lead:
+        listed = [Table("lead", [lead]), *listed]
+    elif not listed and known:
+        listed = overview.overview(run, lead)
+    views.add(report, run, analyse(run, level, metric), listed)
+    by_cutoff.add(report, run, leads=not (asked or lead))
     report.finding = report.finding or "There are no results yet."
     if not run.finished:
         report.warnings.append("The run is not finished.")
@@ -68,27 +92,11 @@ def build(run: Run, level: float | None = None) -> page.Report:
 
 def _write(run: Run, report: page.Report, folder: Path) -> str:
     for name, table in report.tables.items():
-        write_csv(folder / "tables" / f"{name}.csv", list(table), table.itertuples(index=False))
+        write_frame(folder / "tables" / f"{name}.csv", table)
     opening = {"finished": run.finished, "finding": report.finding, "warnings": report.warnings}
     write_json(folder / "summary.json", _plain(opening | {"fits": report.fits} | report.findings))
     write_text(folder / "report.html", html(run, report, folder))
     return f"{report.text()}\n\nReport: {folder / 'report.html'}\n"
-
-
-def provisional(path: Path) -> str | None:
-    """A line on the results so far, from the studies whose report has a `provisional`."""
-    module = _module(Folder.open(path).header["config"]["study"])
-    return module.provisional(Run(path)) if hasattr(module, "provisional") else None
-
-
-def _module(study: str) -> ModuleType:
-    """Only this package's modules: a run's files never choose other code. `grid` suits any run."""
-    name = f"{__package__}.{study}"
-    if re.fullmatch(r"[a-z_]+", study) and importlib.util.find_spec(name):
-        module = importlib.import_module(name)
-        if hasattr(module, "build"):
-            return module
-    return importlib.import_module(f"{__package__}.grid")
 
 
 def html(run: Run, report: page.Report, folder: Path) -> str:

@@ -3,10 +3,10 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from emergence_jax.config.sweep import Sweep
+from emergence_jax.experiment.point import Point
 from emergence_jax.files.atomic import atomic
 from emergence_jax.settings import sections, with_values
 
@@ -15,10 +15,10 @@ MAX_BYTES = 100 * 10**6  # Of a larger file, only the absolute path is kept.
 Copies = dict[str, dict[str, str]]  # By setting and then by its value: a path within the run.
 
 
-def keep(run: Path, sweep: Sweep, known: Copies) -> Copies:
+def keep(run: Path, points: Iterable[Point], known: Copies) -> Copies:
     """Copies the files that are not `known` yet, and gives all."""
     copies = {setting: dict(files) for setting, files in known.items()}
-    for setting, given, file in _named_files(sweep):
+    for setting, given, file in _named_files(points):
         kept = copies.get(setting, {}).get(given)
         if file.is_relative_to(run / "files") or (kept and (run / kept).exists()):
             continue
@@ -35,9 +35,9 @@ def _copy(run: Path, file: Path) -> Path:
     return place
 
 
-def _named_files(sweep: Sweep) -> Iterator[tuple[str, str, Path]]:
-    studies = {point.study for point in sweep.points}
-    for prefix, section in {pair for study in studies for pair in sections(study)}:
+def _named_files(points: Iterable[Point]) -> Iterator[tuple[str, str, Path]]:
+    experiments = {point.experiment for point in points}
+    for prefix, section in {pair for one in experiments for pair in sections(one)}:
         contents = section.files()
         for name in contents:
             given = getattr(section, name, None)

@@ -25,8 +25,8 @@ _STOPPED_AFTER = 0.5  # No one knows the share of its steps that a member with a
 
 
 def describe(job: Job) -> str:
-    previews = {n: point.study.preview(point.position.seed) for n, point in job.chains.items()}
-    chains = [job.chains[name].labels | {"members": len(chain)} for name, chain in previews.items()]
+    previews = {point: point.preview() for point in job.sweep.points}
+    chains = [point.labels | {"members": len(chain)} for point, chain in previews.items()]
     members = [member for chain in previews.values() for member in chain]
     text = [
         f"{job.source.name}:{job.source.size} on {devices.describe()}, into {job.path}",

@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 
-from emergence_jax.config.sweep import Sweep
-from emergence_jax.settings import digest, identity, leaves, sections, stored
-from emergence_jax.store.folder import DamagedFile, exists
-from emergence_jax.studies.study import Study
+from emergence_jax.runner.plan import Conflict
+from emergence_jax.settings import Settings, digest, identity, leaves, sections, stored
+from emergence_jax.store.folder import exists
+from emergence_jax.store.records import DamagedFile
 from emergence_jax.training.member import Member
 from emergence_jax.training.task import Data
 from emergence_jax.user_code import definitions
@@ -41,9 +41,9 @@ class Fingerprints:
             raise DamagedFile(path, error, mend) from None
 
     @classmethod
-    def of_code(cls, sweep: Sweep) -> "Fingerprints":
+    def of_code(cls, experiments: Iterable[Settings]) -> "Fingerprints":
         found = cls()
-        for code in own_code(point.study for point in sweep.points):
+        for code in own_code(experiments):
             name = code.__name__ if isinstance(code, type) else stored(code)
             found.code[name] = definitions.fingerprints(code, _NO_RESULT)
             found.training_code[name] = definitions.fingerprints(code, (*_NO_RESULT, "evaluate"))
@@ -75,6 +75,18 @@ class Fingerprints:
         found = {"the code of": edited, "the data that task.build gives for": arrays}
         return [f"{what} {_listed(parts)}" for what, parts in found.items() if parts]
 
+    def accepted_edits(self, run: Path, any_edit: bool, new_evaluation: bool) -> list[str]:
+        """A note on what has changed since the run began. It raises unless that is accepted."""
+        if not (edits := self.changes_since(old := self.read(run))):
+            return []
+        if any_edit or (new_evaluation and not self.changes_since(old, with_evaluation=False)):
+            return [f"The run went on after a change to {', and to '.join(edits)}."]
+        raise Conflict(
+            f"Since {run} was started, {' and '.join(edits)} has changed. Old and new results "
+            "would be pooled. Undo the change, or give a new --workdir. If it alters no result, "
+            "add --accept-changes (in Python, accept_changes=True)."
+        )
+
     def over(self, old: "Fingerprints", keep_data: bool) -> dict[str, Hashes]:
         """What is to be stored."""
         data = old.data | self.data if keep_data else self.data
@@ -86,13 +98,13 @@ def data_key(member: Member) -> str:
     return digest([identity(member.task), member.data_seed])
 
 
-def own_code(studies: Iterable[Study]) -> list[Any]:
+def own_code(experiments: Iterable[Settings]) -> list[Any]:
     """The user's tasks, models, optimizers and functions."""
     found: dict[Any, None] = {}
-    for study in set(studies):
-        kinds = (type(section) for prefix, section in sections(study) if prefix)
+    for experiment in set(experiments):
+        kinds = (type(section) for prefix, section in sections(experiment) if prefix)
         found |= dict.fromkeys(filter(definitions.is_users, kinds))
-        found |= dict.fromkeys(value for _, value, _ in leaves(study) if callable(value))
+        found |= dict.fromkeys(value for _, value, _ in leaves(experiment) if callable(value))
     return list(found)
 
 

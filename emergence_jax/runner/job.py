@@ -5,30 +5,38 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from emergence_jax import __version__
+from emergence_jax.analysis.answers import MODEL
+from emergence_jax.analysis.findings import analyse
 from emergence_jax.config.source import Source
-from emergence_jax.config.stored import same_settings, stored_recipe, stored_source, undefined_names
-from emergence_jax.config.sweep import Point, Sweep, resolve
+from emergence_jax.config.stored import stored_source, undefined_names
+from emergence_jax.config.sweep import Sweep, resolve
 from emergence_jax.errors import UsageError, causes
-from emergence_jax.report.publish import provisional, publish
-from emergence_jax.runner import growth, prepare
-from emergence_jax.runner.prepare import Checks
+from emergence_jax.experiment.point import Point
+from emergence_jax.files.atomic import write_json
+from emergence_jax.report.law import provisional
+from emergence_jax.report.publish import publish
+from emergence_jax.runner import fingerprints
+from emergence_jax.runner.commit import commit, existing, is_blank
+from emergence_jax.runner.fingerprints import Fingerprints
+from emergence_jax.runner.plan import Conflict, plan
 from emergence_jax.runner.repair import repair
+from emergence_jax.runner.trial import Checks, try_out
+from emergence_jax.runner.unit import UnitBusy, expected_steps, run_unit
 from emergence_jax.store.folder import Folder, UnitFolder
+from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Incomplete, Run
 from emergence_jax.sweep import devices, interrupts
-from emergence_jax.sweep.chains import Chain, UnitBusy, run_unit
 from emergence_jax.sweep.progress import Progress
 from emergence_jax.user_code.definitions import file_of, is_users
 from emergence_jax.user_code.lines import shown_on_error
+from emergence_jax.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,12 @@ class Job:
     path: Path
     source: Source
     sweep: Sweep
-    chains: dict[str, Point]
     flags: Mapping[str, Any]
     checks: Checks
-    change: prepare.Change
-    added_seeds: list[int]  # Those that the study has asked for, beyond the config's.
+    seen: Run | None  # The run that it goes on with, as it was checked.
+    fingerprints: Fingerprints
+    notes: list[str]  # Of edits that were accepted.
+    added_seeds: list[int]  # Those that `fit.precision` has asked for, beyond the config's.
 
     @classmethod
     def check(
@@ -52,54 +61,97 @@ class Job:
         checks: Checks = Checks(),  # noqa: B008 (it is frozen)
     ) -> "Job":
         """Refuses all that can be known to be wrong, and writes nothing."""
-        folder = prepare.existing(path)
-        header = folder.header if folder else {"config": {}}
+        run = Run(path) if existing(path) else None
         # A run keeps the precision that it was made with, wherever it goes on.
-        precision = header["config"].get("train.precision")
+        precision = run.config.get("train.precision") if run else None
         if not isinstance(precision, str):
             precision = "bfloat16" if accelerated else "float32"
-        with running(source, flags):
-            if folder:
-                source = _recipe_of(folder, source, flags, precision)
-            sweep, added = resolve(source, flags, precision), header.get("added_seeds", [])
+
+        def checked(source: Source, run: Run | None) -> Job:
+            sweep, added = (
+                resolve(source, flags, precision),
+                run.header.get("added_seeds", []) if run else [],
+            )
             if more := [seed for seed in added if seed not in sweep.seeds]:
                 sweep = resolve(source, {**flags, "seeds": sweep.seeds + more}, precision)
-            chains = prepare.chains_of(sweep)
-            change = prepare.check(folder, sweep, chains, checks)
-        return cls(path, source, sweep, chains, flags, checks, change, added)
+            found = try_out(plan(run, sweep), run, checks)
+            accepted = checks.accept_changes, checks.new_evaluation
+            notes = found.accepted_edits(path, *accepted) if run else []
+            return cls(path, source, sweep, flags, checks, run, found, notes, added)
+
+        with running(source, flags):
+            try:
+                return checked(source, run)
+            except Conflict:
+                if run and is_blank(run):
+                    return checked(source, None)
+                if not (run and _is_earlier_recipe(run, source)):
+                    raise
+            job = checked(stored_source(run.folder, {}), run)
+        print(
+            f"{path} was made by an earlier release, and goes on with its stored settings. For "
+            f"today's {source.name}:{source.size}, give a new --workdir.",
+            file=sys.stderr,
+        )
+        return job
 
     @property
     def has_own_code(self) -> bool:
         """Whether a setting is a class or a function of the user's, which no run folder holds."""
         return bool(undefined_names(self.sweep.merged(), {}))
 
-    def plan(self, units: int | None = None, **facts: Any) -> int:
-        """Makes or grows the run folder, and gives its number of units.
-
-        `facts` go into config.json, such as the `devices`, where they are not this process's.
-        """
-        if self.added_seeds:
-            facts["added_seeds"] = self.added_seeds
+    def start(self, units: int | None = None, **facts: Any) -> None:
+        """Makes or grows the run folder. `facts` go into config.json, such as the `devices`."""
         devices.agree(0)
         if jax.process_index() == 0:
-            checked = self.source, self.sweep, self.chains, self.change
-            prepare.write_plan(self.path, *checked, units, facts)
+            with Lease(self.path):
+                self._commit(
+                    units, facts | ({"added_seeds": self.added_seeds} if self.added_seeds else {})
+                )
         devices.agree(0)
-        return len(Folder.open(self.path).plan)
 
-    def units(self, only: Sequence[int] | None = None) -> list[int]:
-        plan = Folder.open(self.path).plan
-        # Another process may have added units since this one's check.
-        count = sum(unit.keys() <= self.chains.keys() for unit in plan)
-        if unknown := [index for index in only or () if not 0 <= index < count]:
-            raise UsageError(f"There is no unit {unknown[0]}. The run has units 0 to {count - 1}.")
-        return list(dict.fromkeys(only or range(count)))
+    def _commit(self, units: int | None, facts: dict[str, Any]) -> None:
+        run = Run(self.path) if existing(self.path) else None
+        ours = plan(None, self.sweep).header["config"]
+        if run and not self.seen and is_blank(run) and (run.config != ours or self._edited):
+            run = None
+        if run and run.config not in (ours, self.seen and self.seen.config):
+            raise UsageError(
+                f"Another process has just changed {self.path}. Run the command again."
+            )
+        planned = plan(run, self.sweep, units)
+        planned.header["notes"] += self.notes
+        for line in [*self.notes, *planned.messages]:
+            print(line, file=sys.stderr)
+        old = Fingerprints.read(self.path) if run else Fingerprints()
+        commit(self.path, run, planned, self.source, facts)
+        if (new := self.fingerprints.over(old, keep_data=not self.notes)) != vars(old):
+            write_json(self.path / fingerprints.FILE, new)
+
+    @property
+    def _edited(self) -> bool:
+        return bool(self.fingerprints.changes_since(Fingerprints.read(self.path)))
+
+    def units(self, only: Sequence[int] | None = None) -> dict[int, dict[str, Point]]:
+        """These units, or all, each with its chains by name."""
+        units = {}
+        by_labels = {repr(sorted(point.labels.items())): point for point in self.sweep.points}
+        for index, names in enumerate(Folder.open(self.path).plan):
+            labels = {name: repr(sorted(chain["labels"].items())) for name, chain in names.items()}
+            # Another process may have added units since this one's check.
+            if all(key in by_labels for key in labels.values()):
+                units[index] = {name: by_labels[key] for name, key in labels.items()}
+        if unknown := [index for index in only or () if index not in units]:
+            raise UsageError(
+                f"There is no unit {unknown[0]}. The run has units 0 to {len(units) - 1}."
+            )
+        return {index: units[index] for index in only or units}
 
     def repair(self, only: Sequence[int] | None = None) -> None:
         """Reopens whatever has lost a file to damage."""
-        plan = Folder.open(self.path).plan
+        folder = Folder.open(self.path)
         for index in self.units(only) if jax.process_index() == 0 else ():
-            repair(UnitFolder(self.path, index), list(plan[index]))
+            repair(folder, UnitFolder(self.path, index))
         devices.agree(0)
 
     def train(
@@ -108,7 +160,7 @@ class Job:
         evaluate_saved: bool = False,
         deadline: float = math.inf,
     ) -> None:
-        """Trains the units, and then the seeds that the study asks for.
+        """Trains the units, and then the seeds that `fit.precision` asks for.
 
         At `deadline`, a value of `time.monotonic()`, it saves and raises `Interrupted`.
         """
@@ -118,19 +170,14 @@ class Job:
             job = self
             while not only and (grown := job.with_more_seeds()):
                 job = grown
-                job.plan()
+                job.start()
                 job._train(None, evaluate_saved=False)
 
     def with_more_seeds(self) -> "Job | None":
         """The job that a finished run needs for its `fit.precision`, if it needs one."""
         devices.agree(0)
-        try:
-            run = Run(self.path)
-        except Incomplete:
-            return None
-        studies = {point.labels.get("case"): point.study for point in self.sweep.points}
-        wanted = max(study.more_seeds(run) for study in studies.values()) if run.finished else 0
-        if not (wanted := devices.agree(wanted)):
+        asks = any(point.experiment.fit.precision for point in self.sweep.points)
+        if not (wanted := devices.agree(_more_seeds(Run(self.path)) if asks else 0)):
             return None
         seeds = self.sweep.seeds
         new = list(itertools.islice((s for s in itertools.count() if s not in seeds), wanted))
@@ -148,14 +195,15 @@ class Job:
 
     def _train(self, only: Sequence[int] | None, evaluate_saved: bool) -> None:
         """Runs the units in turn. One that another process holds is tried again at the end."""
-        plan, first_host = Folder.open(self.path).plan, jax.process_index() == 0
-        units = {i: list(map(self._chain, plan[i])) for i in self.units(only)}
-        progress = Progress(sum(c.expected_members * c.steps for u in units.values() for c in u))
+        units, first_host = self.units(only), jax.process_index() == 0
+        progress = Progress(
+            sum(expected_steps(p) for unit in units.values() for p in unit.values())
+        )
+        asks = any(point.experiment.fit.against for point in self.sweep.points)
 
         def after_round() -> None:
-            with suppress(Incomplete):
-                if first_host and (line := provisional(self.path)):
-                    progress.say(line)
+            if first_host and asks and (line := provisional(analyse(Run(self.path)))):
+                progress.say(line)
 
         def run(index: int) -> None:
             unit = UnitFolder(self.path, index, writes=first_host)
@@ -172,12 +220,6 @@ class Job:
                 run(index)
         finally:
             progress.close()
-
-    def _chain(self, name: str) -> Chain:
-        point = self.chains[name]
-        expected = len(point.study.preview(point.position.seed))
-        start = partial(point.study.chain, point.position)
-        return Chain(name, growth.step_budget(point), point.study.extent, expected, start)
 
 
 @contextmanager
@@ -208,25 +250,17 @@ def is_disk_full(error: BaseException) -> bool:
     )
 
 
-def _recipe_of(folder: Folder, source: Source, flags: Mapping[str, Any], precision: str) -> Source:
-    """The stored settings, where an earlier release made the run from this shipped config."""
-    header = folder.header
-    same_config = (header["name"], header["size"]) == (source.name, source.size)
-    # Within one release, another recipe is the user's own edit of the file.
-    earlier = "recipe" not in header or header["versions"]["emergence_jax"] != __version__
-    if not (same_config and earlier and source.recipe not in (None, stored_recipe(header))):
-        return source
-    try:
-        stored = stored_source(folder, {})
-        resolve(stored, flags, precision)
-    except UsageError:  # The flags name what only today's recipe has.
-        return source
-    with suppress(UsageError):
-        if same_settings(header, resolve(source, flags, precision)):
-            return source
-    print(
-        f"{folder.path} was made by an earlier release, and goes on with its stored settings. For "
-        f"today's {source.name}:{source.size}, give a new --workdir.",
-        file=sys.stderr,
-    )
-    return stored
+def _more_seeds(run: Run) -> int:
+    """An interval from few seeds overstates how many are needed, so they at most double."""
+    have, wanted = len(run.config["seeds"]), [0]
+    for answer in analyse(run).answers if run.finished else ():
+        if (precision := answer.settings["fit.precision"]) and MODEL in answer.fits:
+            enough = math.ceil(have * min((answer.half_width / precision) ** 2, 2))
+            wanted.append(min(enough, answer.settings["fit.most_seeds"]) - have)
+    return max(wanted)
+
+
+def _is_earlier_recipe(run: Run, source: Source) -> bool:
+    """Whether an earlier release made the run from this shipped config, which may have improved."""
+    same_config = (run.header["name"], run.header["size"]) == (source.name, source.size)
+    return source.is_shipped and same_config and run.header["versions"]["emergence_jax"] != VERSION

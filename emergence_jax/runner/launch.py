@@ -10,9 +10,11 @@ import jax
 
 from emergence_jax.config.source import Source, locate
 from emergence_jax.runner import slurm
+from emergence_jax.runner.commit import existing
 from emergence_jax.runner.job import Job
-from emergence_jax.runner.prepare import ON_SLURM, Checks, existing
+from emergence_jax.runner.plan import ON_SLURM
 from emergence_jax.runner.trackers import tracking
+from emergence_jax.runner.trial import Checks
 from emergence_jax.store.folder import local_path
 from emergence_jax.sweep import devices, orbax_files
 from emergence_jax.sweep.interrupts import Interrupted
@@ -58,7 +60,7 @@ class Launch:
 
     def train(self, job: Job) -> tuple[str, bool]:
         """Gives the report's closing text, and whether the deadline stopped the training."""
-        job.plan(self.units, **self._facts)
+        job.start(self.units, **self._facts)
         with tracking(job.path, self.only, self.trackers if jax.process_index() == 0 else ()):
             try:
                 job.train(self.only, self.evaluate_saved, self.deadline)
@@ -75,13 +77,13 @@ class Launch:
         """
         assert self.request
         kind = (self.device or "cpu").upper()
-        job.plan(self.units, **self._facts, devices=f"{ON_SLURM} on {kind}s")
+        job.start(self.units, **self._facts, devices=f"{ON_SLURM} on {kind}s")
         # A task trains one unit, so what concerns the whole run is done here.
         job.repair(self.only)
         if not self.only and (grown := job.with_more_seeds()):
             job = grown
-            job.plan(self.units)
-        units = job.units(self.only)
+            job.start(self.units)
+        units = list(job.units(self.only))
         if not (self.evaluate_saved or self.trackers):
             units = slurm.unfinished(job.path, units)
         if not units:

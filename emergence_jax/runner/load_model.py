@@ -1,11 +1,12 @@
 """A saved model that can be called. It is rebuilt without its task, which may be a user's own."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from emergence_jax.config.kinds import KINDS
 from emergence_jax.config.source import Source
 from emergence_jax.config.sweep import resolve
 from emergence_jax.config.values import Flag
@@ -15,8 +16,6 @@ from emergence_jax.models.network import Architecture, Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.store.folder import Folder
 from emergence_jax.store.run import Run
-from emergence_jax.studies import KINDS
-from emergence_jax.studies.study import TrainingStudy
 from emergence_jax.sweep.checkpoints import load_weights
 
 
@@ -47,15 +46,16 @@ def load_model(run: Run | Path | str, member: str, step: int | None = None) -> P
 
 
 def _settings_of(folder: Folder, member: str) -> dict[str, Any]:
-    """Its case's settings, at its point of the axes, with the changes that its study made."""
+    """Its case's settings, at its point of the axes, with its request's changes."""
     for unit, chains in zip(folder.units, folder.plan, strict=True):
-        for chain, planned in chains.items():
-            if (record := unit.chain(chain)) and member in record.members:
-                labels = planned["labels"]
+        for record in (folder.chain(unit, name, damage=[]) for name in chains):
+            for request in (request for request in record.requests if request.member == member):
                 # A label spells a tuple as text, as a flag does.
-                axes = {path: Flag(v) if isinstance(v, str) else v for path, v in labels.items()}
+                axes = {
+                    path: Flag(v) if isinstance(v, str) else v for path, v in record.labels.items()
+                }
                 return (
-                    folder.header["cases"][labels.get("case", "")] | axes | record.members[member]
+                    folder.header["cases"][record.labels.get("case", "")] | axes | request.changes
                 )
     raise UsageError(f"{folder.path} lacks the record of member {member}. Copy the run again.")
 
@@ -67,8 +67,7 @@ def _architecture(settings: dict[str, Any]) -> Architecture:
         if not defined:
             raise UsageError(f"The model {kind} is a class of your own. Define or import it first.")
         values["model.kind"] = defined[-1]  # In a notebook, that of the cell's latest run.
-    study = resolve(Source("model", "plain", values), {}).points[0].study
-    return cast(TrainingStudy, study).model
+    return resolve(Source("model", "plain", values), {}).points[0].experiment.model
 
 
 def _subclasses(base: type) -> list[type]:

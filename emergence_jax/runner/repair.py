@@ -1,12 +1,13 @@
 """Finding a unit's damaged files, so that what they held is trained again. Nothing is deleted."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
-from emergence_jax.store.folder import CohortRecord, DamagedFile, UnitFolder, exists, set_aside
+from emergence_jax.store.folder import Folder, UnitFolder, exists, set_aside
 from emergence_jax.store.lease import Lease
-from emergence_jax.store.shards import read_shard, read_shards
+from emergence_jax.store.records import ChainRecord, CohortRecord, DamagedFile
+from emergence_jax.store.shards import read_shard
 from emergence_jax.sweep import checkpoints
 
 
@@ -15,46 +16,48 @@ class Fault(NamedTuple):
     finding: str
 
 
-def repair(unit: UnitFolder, chains: Sequence[str]) -> None:
+def repair(folder: Folder, unit: UnitFolder) -> None:
     """A unit that another process is training is left to it."""
     if not exists(unit.path) or not (lease := Lease(unit.path)).acquire():
         return
     try:
-        for name in chains:
-            try:
-                unit.chain(name)
-            except DamagedFile as error:
-                unit.chain_path(name).rename(set_aside(unit.run, name) / f"{name}.json")
-                print(f"{error.finding} It is made again.", file=sys.stderr)
-        for record in unit.cohorts():
+        damage: list[DamagedFile] = []
+        chains = {name: folder.chain(unit, name, damage) for name in folder.plan[unit.index]}
+        cohorts = unit.cohorts(damage)
+        # Chains are reopened first, so that no kill leaves a finished one with unfinished members.
+        asked = {request.member for record in chains.values() for request in record.requests}
+        if damage:
+            _reopen(unit, chains, asked.difference(*(cohort.members for cohort in cohorts)))
+        for error in damage:
+            aside = set_aside(unit.run, error.path.stem)
+            if exists(saves := unit.run / "checkpoints" / f"{unit.index}-{error.path.stem}"):
+                saves.rename(aside / saves.name)
+            error.path.rename(aside / error.path.name)
+            print(f"{error.finding} What it held is made again.", file=sys.stderr)
+        for record in cohorts:
             if faults := _damaged_shards(unit, record) + _damaged_saves(unit, record):
                 lease.check()
-                go_back(unit, chains, record, min(faults))
+                _reopen(unit, chains, record.members)
+                print(checkpoints.go_back(unit, record, min(faults)), file=sys.stderr)
     finally:
         lease.release()
 
 
-def go_back(unit: UnitFolder, chains: Sequence[str], record: CohortRecord, fault: Fault) -> None:
-    """Call with the unit's lease."""
-    for name in chains:  # First, so that no kill leaves a finished chain with unfinished members.
-        chain = unit.intact_chain(name)
-        if chain and chain.done and chain.members.keys() & record.members:
-            chain.done = False
-            unit.write_chain(name, chain)
-    print(checkpoints.go_back(unit, record, fault), file=sys.stderr)
+def _reopen(unit: UnitFolder, chains: dict[str, ChainRecord], members: Collection[str]) -> None:
+    for name, record in chains.items():
+        if record.finished is not None and any(r.member in members for r in record.requests):
+            record.finished = None
+            unit.write_chain(name, record)
 
 
 def _damaged_shards(unit: UnitFolder, record: CohortRecord) -> list[Fault]:
     # Those of `--evaluate-saved` come last, so their faults lie past every save.
-    for serial, path in enumerate(unit.shards(record), 1):
+    paused = [(record.serial, path) for path in unit.paused_shard(record)]
+    for serial, path in [*enumerate(unit.shards(record), 1), *paused]:
         try:
             read_shard(path)
         except DamagedFile as error:
             return [Fault(serial, error.finding)]
-    try:
-        read_shards(filter(exists, unit.paused_shard(record)))
-    except DamagedFile as error:
-        return [Fault(record.serial, error.finding)]
     return []
 
 

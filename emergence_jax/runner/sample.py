@@ -21,7 +21,7 @@ def examples(source: Source, flags: Mapping[str, Any], count: int) -> Iterator[s
 
 def _examples(source: Source, flags: Mapping[str, Any]) -> Iterator[str]:
     point = resolve(source, flags).points[0]
-    members = point.study.preview(point.position.seed)
+    members = point.preview()
     if not members:
         raise UsageError(f"{source.name} trains no model, so it has no examples.")
     member, data = members[0], build(members[0])

@@ -1,28 +1,20 @@
 """A run's members and their saved models, rebuilt from its records. No code of the run's is run."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-from emergence_jax.config.source import Source
-from emergence_jax.config.stored import (
-    Definitions,
-    copies_in,
-    definitions_in,
-    require_definitions,
-    with_definitions,
-)
+from emergence_jax.analysis.tables import Labels
+from emergence_jax.config.stored import definitions_in, stored_source
 from emergence_jax.config.sweep import resolve
-from emergence_jax.config.values import Flag
 from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.runner.fingerprints import Fingerprints
-from emergence_jax.store.folder import CohortRecord, Folder, Labels, Save, UnitFolder
-from emergence_jax.studies import STUDIES
-from emergence_jax.studies.study import TrainingStudy
+from emergence_jax.runner.plan import Conflict, plan
+from emergence_jax.store.folder import Folder, UnitFolder
+from emergence_jax.store.records import CohortRecord, Save
+from emergence_jax.store.run import Run
 from emergence_jax.sweep import checkpoints
 from emergence_jax.training.member import Member
-
-_OF_A_MEMBER = ("task.", "model.", "optimizer.", "train.", "data_seed", "init_seed")
 
 
 class Known(NamedTuple):
@@ -48,29 +40,20 @@ def members_of(folder: Folder, config: str | None = None) -> dict[str, Known]:
 
     `config` is the file with the user's own classes and functions, if the run has any.
     """
-    definitions = definitions_in(config, folder.header["size"])
-    members: dict[str, Known] = {}
-    for unit, chains in zip(folder.units, folder.plan, strict=True):
-        for chain, planned in chains.items():
-            record, labels = unit.chain(chain), planned["labels"]
-            asked = record.members if record else {}
-            current = {
-                name: request for name, request in asked.items() if request["role"] != "superseded"
-            }
-            if not current:
-                continue
-            study = _study(folder, labels, definitions)
-            for name, request in current.items():
-                changes = {
-                    path: _tupled(v) for path, v in request.items() if path.startswith(_OF_A_MEMBER)
-                }
-                member = study.member(labels["seed"], changes)
-                if member.id != name:
-                    raise UsageError(
-                        f"Member {name} cannot be rebuilt: {folder.path / 'config.json'} has "
-                        "changed since the run, or a file that a setting names has. Restore it."
-                    )
-                members[name] = Known(member, labels | request if len(current) > 1 else labels)
+    source = stored_source(folder, definitions_in(config, folder.header["size"]))
+    run, members = Run(folder.path), {}
+    try:
+        points = plan(run, resolve(source, {})).chains
+    except Conflict:
+        raise UsageError(
+            f"The members cannot be rebuilt: {folder.path / 'config.json'} has changed since the "
+            "run, or a file that a setting names has. Restore it."
+        ) from None
+    for name, record in run.chains.items():
+        current = [r for r in record.requests if r.steps and r.labels["role"] != "superseded"]
+        for request in current:
+            apart = {"role": request.labels["role"]} | request.changes if len(current) > 1 else {}
+            members[request.member] = Known(points[name].member(request), record.labels | apart)
     return members
 
 
@@ -101,22 +84,3 @@ def checkpoints_of(
                 seen.update(new.items())
                 found += [Checkpoint(unit, record, save, new)] if new else []
     return found
-
-
-def _study(folder: Folder, labels: Labels, definitions: Definitions) -> TrainingStudy:
-    """A chain's. A study of the user's own is read as `grid`, which has the same members."""
-    header = folder.header
-    name, values = header["config"]["study"], header["cases"][labels.get("case", "")]
-    # A label spells a tuple as text, as a flag does.
-    axes = {path: Flag(v) if isinstance(v, str) else v for path, v in labels.items()}
-    values = values | {path: value for path, value in axes.items() if path in values}
-    if name not in STUDIES:
-        name, values = "grid", {p: v for p, v in values.items() if p.startswith(_OF_A_MEMBER)}
-    require_definitions(folder, values | {"study": name}, definitions)
-    values = with_definitions(values, definitions)
-    source = Source(header["name"], header["size"], values, copies=copies_in(folder))
-    return cast(TrainingStudy, resolve(source, {"study": name}).points[0].study)
-
-
-def _tupled(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value

@@ -15,7 +15,8 @@ from typing import Any
 
 from emergence_jax.errors import UsageError
 from emergence_jax.files.atomic import atomic
-from emergence_jax.store.folder import Folder, UnitFolder
+from emergence_jax.store.folder import Folder
+from emergence_jax.store.run import Run
 
 # With their defaults. `time` is in minutes, and the warning comes `signal_delay_s` before it.
 _NUMBERS = {"time": 240, "signal_delay_s": 120, "array_parallelism": 256, "requeues": 50}
@@ -127,13 +128,9 @@ def check_path(run: Path) -> None:
 
 
 def unfinished(run: Path, units: Sequence[int]) -> list[int]:
-    folder = Folder.open(run)
-
-    def done(unit: int, name: str) -> bool:
-        record = UnitFolder(run, unit).intact_chain(name)
-        return bool(record and record.finishes(folder.plan[unit][name]))
-
-    return [unit for unit in units if not all(done(unit, name) for name in folder.plan[unit])]
+    opened = Run(run)
+    done = {name for name, c in opened.chains.items() if c.finished == opened.header["revision"]}
+    return [unit for unit in units if not opened.folder.plan[unit].keys() <= done]
 
 
 def snapshot(run: Path, config: Path) -> Path:

@@ -189,11 +189,11 @@ class _Mirror:
         cohorts = [
             c for c in unit.cohorts() if self._sent.get((unit.index, c.name)) != unit.shards(c)
         ]
+        records = [folder.chain(unit, name) for name in folder.plan[unit.index] if cohorts]
         labels = {
-            member: chain["labels"] | changes
-            for name, chain in folder.plan[unit.index].items()
-            if cohorts and (record := unit.chain(name))
-            for member, changes in record.members.items()
+            request.member: record.labels | {"role": request.labels["role"]} | request.changes
+            for record in records
+            for request in record.requests
         }
         study, cases = {"study": folder.header["config"]["study"]}, folder.header["cases"]
         for cohort in cohorts:

@@ -1,39 +1,54 @@
 """Trying members out before anything is written. Some faults show only in their data or shapes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import jax
 
-from emergence_jax.config.sweep import Point
+from emergence_jax.analysis.scores import level_of
 from emergence_jax.errors import UsageError
+from emergence_jax.experiment.point import Point
 from emergence_jax.runner.fingerprints import Fingerprints
+from emergence_jax.runner.plan import Plan
+from emergence_jax.store.run import Run
 from emergence_jax.sweep import devices, planning
 from emergence_jax.sweep.program import static_key
-from emergence_jax.training.member import metric_names
+from emergence_jax.training import member as pure
 from emergence_jax.training.sampling import check_fixed_set
 from emergence_jax.training.task import Data
+from emergence_jax.user_code.definitions import is_users
+
+_OF_TRAINING = ("gradient_norm", "learning_rate")
 
 
-def try_members(points: Iterable[Point], fingerprints: Fingerprints, here: bool) -> None:
-    """Adds their data to `fingerprints`. `here`: they will train on this process's devices."""
-    members = [
-        (point.study, member)
-        for point in points
-        for member in point.study.preview(point.position.seed)
-    ]
+@dataclass(frozen=True)
+class Checks:
+    """How much is tried out, and what is let pass."""
+
+    every_seed: bool = True
+    here: bool = True  # This process's devices will train.
+    units: tuple[int, ...] = ()  # Only these will be trained.
+    new_evaluation: bool = False  # A task's `evaluate` may have been edited.
+    accept_changes: bool = False  # So may any code or data.
+
+
+def try_out(plan: Plan, run: Run | None, checks: Checks) -> Fingerprints:
+    """Refuses what could not be trained, and gives the fingerprints of the code and the data."""
+    fingerprints = Fingerprints.of_code(point.experiment for point in plan.chains.values())
+    members = [(point, m) for point in _on_trial(plan, run, checks) for m in point.preview()]
     for member in {static_key(member): member for _, member in members}.values():
-        planning.check_fits(member, here)
-        if here:
+        planning.check_fits(member, checks.here)
+        if checks.here:
             devices.mesh(member.train.devices_per_member)  # It must divide their number.
-    built, questions, fixed = set(), set(), set()
-    for study, member in members:
-        task, stop = member.task, member.train.stop
-        question = type(task), stop, study.reads
-        new_question = (stop.reads or study.reads) and question not in questions
+    built, questions, fixed, lead = set(), set(), set(), plan.header["page"]["lead_metric"]
+    for point, member in members:
+        task, stop, threshold = member.task, member.train.stop, point.experiment.threshold
+        question = type(task), stop, threshold.metric, threshold.level
+        new_question = (stop.reads or threshold.metric or lead) and question not in questions
         if new_question or (task, member.data_seed) not in built:
             built.add((task, member.data_seed))
             data = task.build(member.data_seed)
-            if here:
+            if checks.here:
                 _check_size(data)
             if member.train.sampling != "replacement" and task not in fixed:
                 fixed.add(task)
@@ -41,9 +56,26 @@ def try_members(points: Iterable[Point], fingerprints: Fingerprints, here: bool)
             fingerprints.add_data(member, data)
         if new_question:
             questions.add(question)
-            reported = metric_names(member, data)
-            stop.check_metrics(reported)
-            _check_metrics(study.reads, list(dict.fromkeys([*reported, "loss"])))
+            stop.check_metrics(reported := pure.metric_names(member, data))
+            _check_question(point, list(dict.fromkeys([*reported, "loss"])), lead)
+    return fingerprints
+
+
+def _on_trial(plan: Plan, run: Run | None, checks: Checks) -> Iterator[Point]:
+    """The new chains, and the old ones whose data may have changed."""
+    tasks = set()
+    for index, unit in enumerate(plan.units):
+        for name, point in unit.items():
+            task = point.experiment.task
+            if not checks.every_seed and point.seed != point.seeds[0]:
+                continue
+            if run and name in run.chains:
+                # Only a library's update can change a shipped task's data, and one seed shows that.
+                known = task in tasks and not is_users(type(task))
+                if known or (checks.units and index not in checks.units):
+                    continue
+                tasks.add(task)
+            yield point
 
 
 def _check_size(data: Data) -> None:
@@ -55,8 +87,26 @@ def _check_size(data: Data) -> None:
         )
 
 
-def _check_metrics(needed: Iterable[str], reported: list[str]) -> None:
-    if unknown := [name for name in needed if name not in reported]:
+def _check_question(point: Point, reported: list[str], lead: str | None) -> None:
+    metric, stop = point.experiment.threshold.metric, point.experiment.train.stop
+    for name, wanted in {"threshold.metric": metric, "lead_metric": lead}.items():
+        if wanted not in (None, *reported, *_OF_TRAINING):
+            raise UsageError(
+                f"{name} is {wanted!r}, but the task reports only {', '.join(reported)}."
+            )
+    if (
+        metric is None
+        or stop.metric != metric
+        or stop.target == (level := level_of(point.settings))
+    ):
+        return
+    weakest = point.member(point.request(0, point.between[0] if point.searches else None))
+    data = weakest.task.build(weakest.data_seed)
+    untrained = jax.jit(lambda: pure.evaluate(weakest, pure.init(weakest), data))()
+    start = float(untrained.get(metric, float("inf")))  # `loss` has no value before training.
+    if min(start, level) < stop.target < max(start, level):
         raise UsageError(
-            f"threshold.metric is {unknown[0]!r}, but the task reports only {', '.join(reported)}."
+            f"train.stop ends a member when {metric} is at {stop.target:g}, short of the level "
+            f"{level:g}, so none would show what it can reach. Set train.stop.target to the level, "
+            "or train.stop.metric to none."
         )

@@ -1,7 +1,8 @@
-"""Where everything lies in a run folder, and the records that say what is done.
+"""Where everything lies in a run folder.
 
-    config.json, plan.json                  what is asked for, and which unit runs which chain
-    units/U/chains/CHAIN.json               a chain's members and tables
+    config.json                             what is asked for. Writing it commits a change
+    plan.json                               which unit runs which chain
+    units/U/requests/CHAIN.json             a chain's requests and measurements
     units/U/cohorts/COHORT.json             a cohort's members and saves
     units/U/metrics/COHORT-SERIAL.parquet   the metrics between two saves
     checkpoints/U-COHORT/SERIAL/            a save
@@ -15,75 +16,22 @@ All other files are derived from these. A record is written last, so what it nam
 import dataclasses
 import json
 import os
-import re
 import uuid
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from emergence_jax.errors import UsageError
-from emergence_jax.files.atomic import write_text
+from emergence_jax.errors import UsageError, refuse_url
+from emergence_jax.files.atomic import write_json, write_text
+from emergence_jax.store import migrate
+from emergence_jax.store.records import ChainRecord, CohortRecord, DamagedFile, encoded, read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+Damage = list[DamagedFile] | None  # Collects the records that are damaged. None: they raise.
 
-Labels = dict[str, Any]
-
-# A chain's checksum is stored as a table, since release 0.1.0 refuses an unknown field.
-_CHECKSUM = "_checksum"
 _HEADER_KEYS = ("name", "size", "axes", "config", "cases")
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
-
-
-class DamagedFile(UsageError):
-    def __init__(self, path: Path, cause: object, mend: str = "") -> None:
-        self.finding = f"{path} is damaged ({cause})."
-        super().__init__(f"{self.finding} {mend or 'Restore it, or use a new --workdir.'}")
-
-
-@dataclass
-class Save:
-    """A checkpoint of all of a cohort's members, with each one's step and status."""
-
-    serial: int
-    steps: list[int]
-    statuses: list[str]
-    checksum: int
-    keep: bool
-    paused: bool = False  # It lies between two evaluations, and has metrics of its own.
-
-
-@dataclass
-class CohortRecord:
-    name: str
-    members: list[str]
-    layout: dict[str, list[int]]
-    lanes: int  # The most members that one device trains side by side.
-    devices: str  # With all else that changes rounding.
-    saves: list[Save] = field(default_factory=list)
-    added_shards: int = 0  # Metrics that were evaluated later, on saved steps.
-    notes: list[str] = field(default_factory=list)  # Why rounding may differ from an unbroken run.
-
-    @property
-    def serial(self) -> int:
-        return self.saves[-1].serial if self.saves else 0
-
-
-@dataclass
-class ChainRecord:
-    steps: int  # The step budget under which `tables` and `done` hold.
-    members: dict[str, Labels] = field(default_factory=dict)
-    tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
-    done: bool = False
-    extent: str = ""  # See `Study.extent`.
-
-    def finishes(self, planned: dict[str, Any]) -> bool:
-        asked = planned["steps"], planned.get("extent", "")
-        return self.done and (self.steps, self.extent) == asked
-
-    def checksum(self) -> dict[str, list[int]]:
-        return {"crc32": [zlib.crc32(json.dumps([self.members, self.tables]).encode())]}
 
 
 @dataclass(frozen=True)
@@ -112,31 +60,12 @@ class UnitFolder:
         paused = cohort.saves and cohort.saves[-1].paused
         return [self.shard(cohort, f"paused-{cohort.serial}")] if paused else []
 
-    def cohorts(self) -> list[CohortRecord]:
-        folder = self.path / "cohorts"
-        # Not `glob`, which takes a folder that it may not read for an empty one.
-        paths = sorted(folder.iterdir()) if exists(folder) else []
-        return [_read_cohort(p) for p in paths if p.suffix == ".json" and p.name[0] != "."]
+    def cohorts(self, damage: Damage = None) -> list[CohortRecord]:
+        records = (_read(path, CohortRecord.of, damage) for path in _records(self.path / "cohorts"))
+        return [record for record in records if record]
 
     def chain_path(self, name: str) -> Path:
-        return self.path / "chains" / f"{name}.json"
-
-    def chain(self, name: str) -> ChainRecord | None:
-        if not exists(path := self.chain_path(name)):
-            return None
-        try:
-            record = ChainRecord(**json.loads(path.read_bytes()))
-            if record.tables.pop(_CHECKSUM, None) not in (None, record.checksum()):
-                raise ValueError("it fails its checksum")
-        except (ValueError, TypeError, AttributeError) as error:
-            raise DamagedFile(path, error, "`emergence resume` makes it again.") from None
-        return record
-
-    def intact_chain(self, name: str) -> ChainRecord | None:
-        """For callers to whom a damaged record is as good as none."""
-        with suppress(DamagedFile):
-            return self.chain(name)
-        return None
+        return self.path / "requests" / f"{name}.json"
 
     def progress(self) -> dict[str, Any] | None:
         """It is only ever shown, so one that cannot be read counts as none."""
@@ -148,28 +77,31 @@ class UnitFolder:
         return None
 
     def write_cohort(self, record: CohortRecord) -> None:
-        self._write(f"cohorts/{record.name}.json", dataclasses.asdict(record))
+        self._write(
+            self.path / "cohorts" / f"{record.name}.json", encoded(dataclasses.asdict(record))
+        )
 
     def write_chain(self, name: str, record: ChainRecord) -> None:
-        checksum = {_CHECKSUM: record.checksum()} if record.tables else {}
-        self._write(f"chains/{name}.json", vars(record) | {"tables": record.tables | checksum})
+        self._write(self.chain_path(name), encoded(vars(record)))
 
     def write_progress(self, progress: dict[str, Any]) -> None:
         with suppress(OSError):
-            self._write("progress.json", progress)
+            self._write(self.path / "progress.json", json.dumps(progress))
 
-    def _write(self, name: str, value: Any) -> None:
+    def _write(self, path: Path, text: str) -> None:
         if self.writes:
-            write_text(self.path / name, json.dumps(value))
+            write_text(path, text)
 
 
 @dataclass(frozen=True)
 class Folder:
-    """An existing run."""
+    """An existing run, in today's format whichever it is stored in."""
 
     path: Path
     header: dict[str, Any]  # config.json
-    plan: list[dict[str, Any]]  # For each unit, its chains with `labels`, `steps` and `extent`.
+    plan: list[dict[str, Any]]  # For each unit, its chains with their `labels`.
+    released: dict[str, Any] | None = None  # The header as it is stored, if that is in format 1.
+    damage: list[DamagedFile] = field(default_factory=list)
 
     @classmethod
     def open(cls, path: Path | str) -> "Folder":
@@ -187,23 +119,37 @@ class Folder:
             )
         if missing := [key for key in _HEADER_KEYS if key not in header]:
             raise DamagedFile(path / "config.json", f"it has no {missing[0]}")
-        plan = read_json(path / "plan.json")
-        if not isinstance(plan, list) or not all(isinstance(unit, dict) for unit in plan):
-            raise DamagedFile(path / "plan.json", "it is no list of units")
-        return cls(path, header, plan)
+        if version < FORMAT_VERSION:
+            return cls(path, migrate.header(header), _read_plan(path), header)
+        try:
+            return cls(path, header, _read_plan(path))
+        except DamagedFile as error:
+            return cls(path, header, _plan_of_records(path), damage=[error])
 
     @property
     def units(self) -> list[UnitFolder]:
         return [UnitFolder(self.path, index) for index in range(len(self.plan))]
 
+    def chain(self, unit: UnitFolder, name: str, damage: Damage = None) -> ChainRecord:
+        """An empty record if the chain has not begun."""
+        planned = self.plan[unit.index][name]
+        path, build, labels = unit.chain_path(name), ChainRecord.of, planned["labels"]
+        if self.released:
+            path = unit.path / "chains" / f"{name}.json"
+            build = partial(migrate.chain, self.released, planned)
+            labels = migrate.labels(self.released, planned)
+        record = _read(path, build, damage) if exists(path) else None
+        if record and record.labels.keys() <= labels.keys():  # The run may have gained an axis.
+            record.labels = labels
+        return record or ChainRecord(labels)
 
-def refuse_url(path: Path | str) -> None:
-    if _URL.match(str(path)):
-        raise UsageError(
-            f"{re.sub(':/+', '://', str(path), count=1)} is a URL, and only a path will do. Mount "
-            "the storage, as with `gcsfuse BUCKET /mnt/bucket` or `rclone mount`, and give a path "
-            "in the mount. Or work on a local copy."
-        )
+    def upgrade(self) -> None:
+        """Stores a run of format 1 in today's. Call with the run's lease."""
+        for unit, planned in zip(self.units, self.plan, strict=True) if self.released else ():
+            for name in planned:
+                unit.write_chain(name, self.chain(unit, name, damage=[]))
+        if self.released:
+            write_json(self.path / "config.json", self.header | {"format_version": FORMAT_VERSION})
 
 
 def local_path(path: Path | str) -> Path:
@@ -245,9 +191,40 @@ def read_json(path: Path) -> Any:
         raise DamagedFile(path, error) from None
 
 
-def _read_cohort(path: Path) -> CohortRecord:
+def _records(folder: Path) -> list[Path]:
+    # Not `glob`, which takes a folder that it may not read for an empty one.
+    paths = sorted(folder.iterdir()) if exists(folder) else []
+    return [path for path in paths if path.suffix == ".json" and path.name[0] != "."]
+
+
+def _read(path: Path, build: Any, damage: Damage) -> Any:
     try:
-        fields = read_json(path)
-        return CohortRecord(**fields | {"saves": [Save(**save) for save in fields["saves"]]})
-    except (TypeError, KeyError) as error:
-        raise DamagedFile(path, error) from None
+        return read_record(path, build)
+    except DamagedFile as error:
+        if damage is None:
+            raise
+        damage.append(error)
+        return None
+
+
+def _read_plan(run: Path) -> list[dict[str, Any]]:
+    plan = read_json(run / "plan.json")
+    try:
+        if all(isinstance(chain["labels"], dict) for unit in plan[:] for chain in unit.values()):
+            return plan
+    except (TypeError, KeyError, AttributeError):
+        pass
+    raise DamagedFile(run / "plan.json", "it is no list of units")
+
+
+def _plan_of_records(run: Path) -> list[dict[str, Any]]:
+    """Every chain that has begun. The others have nothing to lose, and are planned anew."""
+    count = max((int(unit.name) + 1 for unit in run.glob("units/[0-9]*")), default=0)
+    return [
+        {
+            path.stem: {"labels": record.labels}
+            for path in _records(UnitFolder(run, index).path / "requests")
+            if (record := _read(path, ChainRecord.of, []))
+        }
+        for index in range(count)
+    ]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from jaxtyping import Float
 
 from emergence_jax.files.atomic import atomic
-from emergence_jax.store.folder import DamagedFile
+from emergence_jax.store.records import DamagedFile
 
 # The Parquet metadata of a shard holds this mark, and then a checksum of the file's other bytes.
 _MARK, _DIGITS = b"crc32 of this file: ", 8
@@ -83,11 +83,6 @@ def last_steps(path: Path) -> dict[str, int]:
         return table.to_pandas().groupby("member", observed=True)["step"].max().to_dict()
     except (pa.ArrowException, OSError, ValueError, KeyError):
         return {}
-
-
-def by_step(rows: pd.DataFrame) -> pd.DataFrame:
-    """One member's rows as a table with a row for each step and a column for each metric."""
-    return rows.astype({"metric": str}).pivot(index="step", columns="metric", values="value")
 
 
 def _join(parts: Iterable[pa.Table]) -> pa.Table:

@@ -15,7 +15,8 @@ import numpy as np
 
 from emergence_jax.errors import UsageError, causes
 from emergence_jax.files.atomic import write_text
-from emergence_jax.store.folder import CohortRecord, Folder, Save, UnitFolder, exists, set_aside
+from emergence_jax.store.folder import Folder, UnitFolder, exists, set_aside
+from emergence_jax.store.records import CohortRecord, Save
 from emergence_jax.sweep import orbax_files
 from emergence_jax.training.packing import Packed, unpack
 
@@ -142,7 +143,7 @@ def load_weights(run: Path | str, member: str, step: int | None = None) -> Any:
         >>> load_weights(run.path, run.members["member"][0])["embedding"].shape
     """
     for unit in Folder.open(run).units:
-        for record in unit.cohorts():
+        for record in unit.cohorts(damage=[]):
             if member in record.members and record.saves:
                 return weights_in(unit, record, member, step)
     raise UsageError(f"{run} has no saved member {member!r}. Its members.csv lists them.")

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 import pyarrow as pa
 
-from emergence_jax.store.folder import CohortRecord, Save, UnitFolder
+from emergence_jax.store.folder import UnitFolder
+from emergence_jax.store.records import CohortRecord, Save
 from emergence_jax.store.shards import evaluation_rows, write_shard
 from emergence_jax.sweep import checkpoints, devices, interrupts, planning
 from emergence_jax.sweep.checkpoints import Arrays

@@ -1,7 +1,6 @@
 """Brings a unit's members to their end, from whatever its folder already holds."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,8 +10,8 @@ from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.ops.forms import hardware
 from emergence_jax.settings import digest
-from emergence_jax.store.folder import CohortRecord
-from emergence_jax.store.shards import by_step, evaluation_rows, read_shards, write_shard
+from emergence_jax.store.records import CohortRecord
+from emergence_jax.store.shards import evaluation_rows, read_shards, write_shard
 from emergence_jax.sweep import checkpoints, devices, machine, planning
 from emergence_jax.sweep.cohort import Cohort, History, OutOfMemory, Workplace
 from emergence_jax.sweep.packs import build_data
@@ -23,24 +22,6 @@ from emergence_jax.training.schedule import Train
 from emergence_jax.training.task import Data
 
 
-@dataclass(frozen=True)
-class Result:
-    """A member that has stopped: `done`, `reached`, `gave-up` or `diverged`."""
-
-    member: Member
-    status: str
-    _trainer: "Trainer"
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """A row for each evaluated step and a column for each metric."""
-        return self._trainer.metrics(self.member)
-
-    def model(self, step: int | None = None) -> Predictor:
-        """The member's model at one of `train.keep_steps`, or at its last step."""
-        return Predictor(self.member.network, self._trainer.weights(self.member, step))
-
-
 class Trainer:
     def __init__(self, place: Workplace) -> None:
         self._place = place
@@ -49,7 +30,7 @@ class Trainer:
         self._shards: tuple[Any, Any] = None, None
 
     def steps_left(self, member: Member) -> int:
-        step, status = self._state(member)
+        step, status = self.state(member.id)
         return max(member.train.steps - step, 0) if status in ("waiting", "running", "done") else 0
 
     def train(self, members: Iterable[Member]) -> None:
@@ -64,20 +45,31 @@ class Trainer:
         records = [self._records[group[0].id] for group in self._by_record(distinct)]
         take_turns(map(self._finish, records), self._place.progress)
 
-    def result(self, member: Member) -> Result:
-        step, status = self._state(member)
-        # Another request may have trained it for longer than this one asks.
-        return Result(member, status if step <= member.train.steps else "done", self)
+    def state(self, member: str) -> tuple[int, str]:
+        """Its step and status, as last saved."""
+        record = self._records.get(member)
+        if record is None or not record.saves:
+            return 0, "waiting"
+        row, save = record.members.index(member), record.saves[-1]
+        return save.steps[row], save.statuses[row]
 
-    def metrics(self, member: Member) -> pd.DataFrame:
-        record = self._records[member.id]
-        paths = self._place.unit.shards(record)
+    def metrics(self, members: Sequence[str]) -> pd.DataFrame:
+        """In long form."""
+        records = {r.name: r for name in members if (r := self._records.get(name))}
+        paths = [path for record in records.values() for path in self._place.unit.shards(record)]
         if self._shards[0] != paths:
             self._shards = paths, read_shards(paths)
-        rows = self._shards[1]
-        return by_step(rows[(rows["member"] == member.id) & (rows["step"] <= member.train.steps)])
+        return self._shards[1][self._shards[1]["member"].isin(members)]
 
-    def weights(self, member: Member, step: int | None) -> Any:
+    def models(self, member: Member) -> Iterator[tuple[int, Predictor]]:
+        """At each of `train.keep_steps` that was saved, and at its last step."""
+        record, last = self._records[member.id], self.state(member.id)[0]
+        row, self._members[member.id] = record.members.index(member.id), member
+        saved = {save.steps[row] for save in record.saves if save.statuses[row] != "waiting"}
+        for step in sorted(saved & {*member.train.keep_steps, last}):
+            yield step, Predictor(member.network, self._weights(member, step))
+
+    def _weights(self, member: Member, step: int | None) -> Any:
         record = self._records[member.id]
         try:
             return checkpoints.weights_in(self._place.unit, record, member.id, step)
@@ -126,7 +118,7 @@ class Trainer:
                 self._note(record, f"moved from {record.devices} to {setup}")
                 record.devices, record.lanes = setup, planning.most_lanes(waiting[0])
             # Members that are being trained further may stand at different steps.
-            start = [(self._state(m), m.train.steps, Shape.of(data[m.id], 1)) for m in waiting]
+            start = [(self.state(m.id), m.train.steps, Shape.of(data[m.id], 1)) for m in waiting]
             together = [m for m, own in zip(waiting, start, strict=True) if own == start[0]]
             if planning.for_accelerator():  # It has room for so many.
                 together = together[: planning.rows(together[0]) * record.lanes]
@@ -162,17 +154,11 @@ class Trainer:
         self._place.progress.say(record.notes[-1])
 
     def _history(self, member: Member) -> History:
-        if self._state(member)[1] == "waiting" or not member.train.stop.reads:
+        if self.state(member.id)[1] == "waiting" or not member.train.stop.reads:
             return []
-        read = self.metrics(member).filter(member.train.stop.reads)
+        rows = self.metrics([member.id]).astype({"metric": str})
+        read = rows.pivot(index="step", columns="metric", values="value")
         return list(read.to_dict("index").items())
-
-    def _state(self, member: Member) -> tuple[int, str]:
-        record = self._records.get(member.id)
-        if record is None or not record.saves:
-            return 0, "waiting"
-        row, save = record.members.index(member.id), record.saves[-1]
-        return save.steps[row], save.statuses[row]
 
     def _by_record(self, members: Sequence[Member]) -> list[list[Member]]:
         groups: dict[str, dict[str, Member]] = {}

@@ -13,7 +13,7 @@ from emergence_jax.sweep.progress import Progress
 
 Value = TypeVar("Value")
 
-_THREADS = {activity: ThreadPoolExecutor(1, activity) for activity in ("data", "save", "study")}
+_THREADS = {activity: ThreadPoolExecutor(1, activity) for activity in ("data", "save", "measure")}
 _MOST_AT_ONCE = 8
 
 

@@ -1,8 +1,7 @@
 """Searches for the least value that passes: by bisection on a grid, or in a few wide rounds."""
 
 import bisect
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from jaxtyping import Bool
 from emergence_jax.theory.power_law import typical_value
 from emergence_jax.theory.response import Column, falls_again, implied_thresholds
 
-Outcomes = Mapping[float, bool]  # Whether each size that was tried passed.
 Range = tuple[float, float]
 
 FIRST_REACH = 1.15  # A first round with a guess spans this factor on either side of it.
@@ -28,51 +26,27 @@ class Round(NamedTuple):
     narrows: bool  # False while it still moves outwards to find the threshold.
 
 
-def geometric_grid(ratio: float, largest: int) -> list[int]:
-    """The rounded powers of `ratio` below `largest`, and `largest`."""
-    powers = (round(ratio**i) for i in itertools.count())
-    return [*dict.fromkeys(itertools.takewhile(lambda size: size < largest, powers)), largest]
+def bisection(grid: Sequence[float], passes: Callable[[float], bool], guess: float) -> float:
+    """The least value of a rising grid that passes, or its last if none does.
 
+    From the guess it walks outwards, at most a factor of 2 at a time since large values may be
+    slow to try, and then bisects.
 
-def bracket(outcomes: Outcomes) -> tuple[float | None, float | None]:
-    """(low, high): all sizes tried up to low failed, and all from high on passed.
-
-    Outcomes that are not monotone lie between the two, so they widen the bracket. An end is None
-    while no size is known for it.
+    >>> bisection(range(1, 1000), lambda value: value >= 37, guess=500)
+    37
     """
-    sizes = sorted(outcomes)
-    failed = list(itertools.takewhile(lambda size: not outcomes[size], sizes))
-    passed = list(itertools.takewhile(lambda size: outcomes[size], reversed(sizes)))
-    return failed[-1] if failed else None, passed[-1] if passed else None
-
-
-def next_sizes(
-    grid: Sequence[float], outcomes: Outcomes, guess: float, count: int = 1
-) -> list[float]:
-    """Up to `count` sizes to try next, or none once the bracket is as tight as the grid allows.
-
-    It starts at the guess, walks outwards in strides that double, and then bisects.
-    """
-    start, last = min(bisect.bisect_left(grid, guess), len(grid) - 1), len(grid) - 1
-    tried = sorted(map(grid.index, outcomes))
-    low, high = bracket(outcomes)
-    if not tried:
-        picks = [start + i - count // 2 for i in range(count)]
-    elif high is None:
-        picks = [tried[-1] + max(tried[-1] - start, 1) * (i + 1) for i in range(count)]
-    elif low is None:
-        picks = [tried[0] - max(start - tried[0], 1) * (i + 1) for i in range(count)]
-    else:
-        free = [i for i in range(grid.index(low), grid.index(high)) if i not in tried]
-        picks = [free[(i + 1) * len(free) // (count + 1)] for i in range(count) if free]
-    return [grid[i] for i in sorted({min(max(i, 0), last) for i in picks} - set(tried))]
-
-
-def search(grid: Sequence[float], passes: Callable[[float], bool], guess: float) -> Outcomes:
-    outcomes: dict[float, bool] = {}
-    while sizes := next_sizes(grid, outcomes, guess):
-        outcomes |= {size: passes(size) for size in sizes}
-    return outcomes
+    low, high = -1, len(grid)  # The places of a failure and of a pass.
+    place, stride = min(bisect.bisect_left(grid, guess), high - 1), 1
+    while high - low > 1:
+        low, high = (low, place) if passes(grid[place]) else (place, high)
+        if high == len(grid):
+            place = min(low + stride, bisect.bisect_left(grid, 2 * grid[low]), high - 1)
+        elif low < 0:
+            place = max(high - stride, bisect.bisect_right(grid, grid[high] / 2) - 1, 0)
+        else:
+            place = (low + high) // 2
+        stride *= 2
+    return grid[min(high, len(grid) - 1)]
 
 
 def next_round(
@@ -115,7 +89,10 @@ def next_round(
 
 
 def bracket_of(values: Column, passed: Bool[np.ndarray, " N"]) -> Range:
-    """As `bracket`, for values that may repeat, and with 0 and infinity for the unknown ends."""
+    """All values up to the first end failed, and all from the second on passed.
+
+    Outcomes that are not monotone lie between the two. An unknown end is 0 or infinity.
+    """
     first_pass, last_failure = values[passed].min(initial=np.inf), values[~passed].max(initial=0)
     low = values[values < first_pass].max(initial=0)
     return float(low), float(values[values > last_failure].min(initial=np.inf))

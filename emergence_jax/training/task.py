@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -36,6 +36,22 @@ class Batch(NamedTuple):
     redraws: Int[Array, ""] | None = None  # How often the batch overflowed and was drawn again.
 
 
+class Trained(NamedTuple):
+    """A member that has stopped, as a task's methods `measure_NAME` get it.
+
+    Example:
+        >>> def measure_norms(self, trained):
+        ...     for step, model in trained.models():
+        ...         yield {"step": step, "embedding": float(abs(model.params["embedding"]).mean())}
+    """
+
+    seed: int  # Of its data.
+    batch_size: int
+    steps: int
+    models: Callable[[], Iterator[tuple[int, Predictor]]]  # At `train.keep_steps`, and the last.
+    showcase: bool  # True for one member of each case, for what is too long to show of all.
+
+
 @dataclass(frozen=True)
 class Task(Settings, ABC):
     """A task is its settings and three functions.
@@ -49,6 +65,7 @@ class Task(Settings, ABC):
     # True promises that `batch` and `evaluate` read a stored length or mask, and never an array's
     # shape. Members whose arrays differ in shape then share a program, with zeros at the ends.
     allows_padding: ClassVar[bool] = False
+    trains: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -120,27 +137,48 @@ class Task(Settings, ABC):
     def largest(self, name: str, seed: int) -> float:
         """The largest value of the task's setting `name` that this data seed allows.
 
-        A search for a threshold stays within it, and flags a threshold above half of it.
+        A search for a threshold stays within it.
         """
         return math.inf
+
+    def pool(self, name: str, seed: int) -> float:
+        """All the data there is, in that setting's unit. A threshold over half is flagged."""
+        return self.largest(name, seed)
+
+    def can_pass(self, metric: str, seed: int) -> bool:
+        """False if a metric means nothing on this data. A member then fails whatever it scores."""
+        return True
 
     def predict(self, metric: str, seed: int) -> dict[str, float]:
         """What the data alone predicts for a metric, with no model, by the name of each predictor.
 
-        The study `scaling` finds each one's threshold beside the models'. For example, a learner
+        A search finds each one's threshold beside the models'. For example, a learner
         that only memorises gives `{"lookup": share_of_test_inputs_in_the_training_set}`.
         """
         return {}
 
     def predict_curves(
         self, metric: str, seed: int, batch_size: int, steps: int
-    ) -> dict[str, dict[float, float]]:
-        """As `predict`, but by step, from the examples that were drawn so far."""
+    ) -> Mapping[str, Mapping[float, float] | float]:
+        """As `predict`, for an onset: each predictor's scores by step, or the step itself."""
         return {}
 
     def probe_items(self, seed: int, split: str = "id", count: int = 1000) -> Items:
         """At most `count` items for `emergence probe`. `split` is "id", "ood" or "train"."""
         raise UsageError(f"There are no probes for {type(self).__name__}. Give it `probe_items`.")
+
+
+@dataclass(frozen=True)
+class Simulation(Task):
+    """A task that trains no model. Its methods `measure_NAME` are all that it does."""
+
+    trains = False
+    vocab_size, max_length = 0, 0
+
+    def build(self, *_: Any) -> Any:
+        raise UsageError(f"{type(self).__name__} trains no model, so it has no examples.")
+
+    batch = evaluate = build  # type: ignore[assignment]
 
 
 def _entries(data: Data) -> Mapping[str, Any]:

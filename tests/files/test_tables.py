@@ -89,13 +89,28 @@ def test_rows_are_numbered_by_their_line(read):
     assert read('Title\n\na,b\n1,"x\ny"\n\n2,z\n').row_numbers == [4, 7]
 
 
-def test_a_title_as_wide_as_the_table_is_passed_over(read):
-    assert read("Results, May\n\nn,y\n1,2\n2,8\n").header == ["n", "y"]
-    assert read("Results, May\nn,y\n1,2\n2,8\n").header == ["n", "y"]
-    for title in ("My title", "my title", "results of may"):
-        assert read(title + "\nn y\n1 2\n2 8\n").header == ["n", "y"]
-    assert read("# results,may\nwho,what\n" + "a,x\nb,y\n" * 5).header == ["who", "what"]
-    assert read("Edge list, v2\nfrom,to\na,x\nb,x\n").header == ["from", "to"]
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ("Results, May\n\nn,y\n1,2\n2,8\n", 3),
+        ("Results, May\nn,y\n1,2\n2,8\n", 2),
+        ("Results, week 3\nBy Ann, 2024-05-01\nn,y\nann,tall\nbob,old\ncy,shy\n", 3),
+        *((f"{title}\nn y\n1 2\n2 8\n", 2) for title in ("My title", "my title")),
+        ("# results,may\nn,y\n" + "a,x\nb,z\n" * 5, 2),
+        ("Edge list, v2\nn,y\na,x\nb,x\n", 2),
+        ("n, the y\nann,tall\nbob,old\ncy,shy\n", 1),
+        ("n,y\n\nann,NA\nbob,1\ncy,2\n", 1),
+    ],
+)
+def test_a_title_as_wide_as_the_table_needs_the_headers_row(read, tmp_path, content, row):
+    with pytest.raises(UsageError, match=r"row 1 could be a title or the header.*--header ROW"):
+        read(content)
+    table = read_table(tmp_path / "table", header=row)
+    assert table.header[0] == "n"
+    assert len(table) == len(list(filter(None, content.splitlines()[row:])))
+
+
+def test_a_header_that_stands_apart_is_no_title(read):
     assert read("from, to\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
     assert read("from,to\n\nann,tall\nbob,short\ncy,old\n").header == ["from", "to"]
 
@@ -103,19 +118,24 @@ def test_a_title_as_wide_as_the_table_is_passed_over(read):
 WORDS = "who,what\nann,tall\nbob,short\ncy,old\n"
 
 
+TITLES = [
+    "Results, week 3\n",
+    "Results, week 3\n\n",
+    "Results, week 3, final\n",
+    "Results, week 3\nBy Ann, 2024-05-01\n",
+    "# Results, week 3\n",
+]
+
+
 @pytest.mark.parametrize("separator", ",;\t")
-@pytest.mark.parametrize(
-    "title",
-    [
-        "Results, week 3\n",
-        "Results, week 3\n\n",
-        "# Results, week 3\n",
-        "Results, week 3, final\n",
-        "Results, week 3\nBy Ann, 2024-05-01\n",
-    ],
-)
+@pytest.mark.parametrize("title", TITLES)
 def test_a_title_above_words_that_never_repeat(read, title, separator):
-    assert as_columns(read(title + WORDS.replace(",", separator))) == as_columns(read(WORDS))
+    content = title + WORDS.replace(",", separator)
+    if separator == "," and not title.startswith("#"):  # The title then has cells too.
+        with pytest.raises(UsageError, match="could be a title or the header"):
+            read(content)
+    else:
+        assert as_columns(read(content)) == as_columns(read(WORDS))
 
 
 def test_titles_do_not_choose_the_separator(read):
@@ -170,6 +190,7 @@ def test_a_named_index_comes_first_in_parquet_too(read):
         ("a,b,c\n1,2\n3,4\n5,6\n", "row 2 has 2 cells"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "row 2 has 3 cells"),
         (PLAIN + 'a,b,"c\nd,e,f\n', "row 6 opens a quote"),
+        (PLAIN + 'a,b,"c\nd,e,"f"\n', "row 6 opens a quote"),
         ("1,2\n3,4\n", "row 1 looks like data"),
         ("a,b\nc,b\na,d\n", "row 1 looks like data"),
         ("[[1, 2], [3, 4]]", "row 1 looks like data"),

@@ -15,12 +15,7 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 from emergence_jax.errors import UsageError
-from emergence_jax.theory.percolation import (
-    as_graph,
-    bond_percolation,
-    canonical,
-    read_edge_list,
-)
+from emergence_jax.theory.percolation import as_graph, bond_percolation, read_edge_list
 
 LISTS = {"elm": ["ant", "bee", "owl"], "oak": ["bee"], "yew": ["owl", "jay"]}
 PAIRS = sorted((tree, guest) for tree, guests in LISTS.items() for guest in guests)
@@ -215,33 +210,16 @@ def test_random_networks_read_back_equal(tmp_path):
             assert found == sorted((str(e), str(p)) for e, p in pairs)
 
 
-def simulated(read, pairs, seed):
-    """The curves of the network under random names, with its rows in a random order."""
-    rng = random.Random(seed)
-    names = rng.sample(range(1000), 1000)
-    rows = [(f"e{names[e]}", f"p{names[-p - 1]}") for e, p in rng.sample(pairs, len(pairs))]
-    graph = read("entity,property\n" + lines(rows, "{},{}"))
-    result = bond_percolation(graph, [0.3, 0.6], range(3), [1], sources=3)
-    return np.concatenate([result.clusters.largest_cluster, *result.shares.values()]).tolist()
+def test_the_order_of_rows_does_not_change_a_simulation(read):
+    pairs = np.random.default_rng(0).integers(0, 60, (120, 2)).tolist()
 
+    def simulated(seed):
+        graph = read("entity,property\n" + lines(random.Random(seed).sample(pairs, 120), "e{},p{}"))
+        assert [(graph.names[0][e], graph.names[1][p]) for e, p in graph.edges] == named(graph)
+        result = bond_percolation(graph, [0.3, 0.6], range(3), [1], sources=3)
+        return np.concatenate([result.clusters.largest_cluster, *result.shares.values()]).tolist()
 
-@pytest.mark.parametrize(
-    "pairs",
-    [
-        np.random.default_rng(0).integers(0, 60, (120, 2)).tolist(),
-        [(i, (i + step) % 9) for i in range(9) for step in range(3)],
-        [(i, i) for i in range(20)] + [(20 + i // 2, 20 + i % 2) for i in range(8)],
-    ],
-    ids=["random", "a ring", "equal parts"],
-)
-def test_neither_names_nor_order_change_a_simulation(read, pairs):
-    assert simulated(read, pairs, 0) == simulated(read, pairs, 1) == simulated(read, pairs, 2)
-
-
-def test_nor_where_equal_branches_are_too_many_to_single_out(read, monkeypatch):
-    monkeypatch.setattr(canonical, "_WORK", 0)
-    pairs = [pair for i in range(1, 30) for pair in ((0, i), (i, i), (50 + i, 50 + i))]
-    assert simulated(read, pairs, 0) == simulated(read, pairs, 1)
+    assert simulated(0) == simulated(1)
 
 
 def test_loops_compile_where_no_cache_can_be_written(tmp_path):

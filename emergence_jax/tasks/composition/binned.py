@@ -1,6 +1,7 @@
 """A compositional task that sorts its test items into *bins*, and scores each bin by itself."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from jaxtyping import Bool, Int, PRNGKeyArray
 
 from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
+from emergence_jax.probes import LEFT_OUT, probe
 from emergence_jax.settings import setting
 from emergence_jax.tasks.composition.coverage import cover, index_sets_for
 from emergence_jax.tasks.composition.task import CompositionTask, Rows
-from emergence_jax.training.task import Metrics
+from emergence_jax.training.task import Metrics, Trained
 
 RARITY_BINS = 5
 
@@ -37,9 +39,6 @@ class EvidenceTask(CompositionTask, stored_as="EvidenceTask"):
         cutoffs = [(by, k) for by in ("cutoff", "true_cutoff") for k in range(self.max_k + 1)]
         return [*cutoffs, *(("rarity", i + 1) for i in range(RARITY_BINS))]
 
-    def sorted_test(self, seed: int) -> Sorted:
-        return _sort(self, seed)
-
     def build(self, seed: int) -> dict[str, Any]:
         test = self.splits(seed).test
         bins = np.pad(_sort(self, seed).bins, ((0, 0), (0, self.test_size - len(test))))
@@ -52,6 +51,33 @@ class EvidenceTask(CompositionTask, stored_as="EvidenceTask"):
         accuracy = (bins & right).sum(1) / jnp.sum(bins, axis=1)
         by_bin = {f"{by}/{i}": share for (by, i), share in zip(self.bins, accuracy, strict=True)}
         return super().evaluate(data, model, key) | by_bin
+
+    def measure_bins(self, trained: Trained) -> Iterator[dict[str, Any]]:
+        """Each bin's size, and its items that are in-domain and in true coverage at k = 2."""
+        items = _sort(self, trained.seed)
+        for (by, i), inside in zip(self.bins, items.bins, strict=True):
+            counts = {
+                "in_domain": items.in_domain[inside],
+                "covered": items.true_cutoff[inside] >= 2,
+            }
+            counts = {name: int(x.sum()) for name, x in ({"items": inside} | counts).items()}
+            yield {"by": by, "bin": i} | counts
+
+    def measure_iicg(self, trained: Trained) -> Iterator[dict[str, Any]]:
+        """The first bridge's IICG among the items of each cutoff, at each saved step."""
+        items = self.items(trained.seed, self.splits(trained.seed).test, self.test_size)
+        bridge, labels = next(iter(items.groupings.items()))
+        groupings = {
+            f"{by}/{k}": np.where(inside, labels, LEFT_OUT)
+            for (by, k), inside in zip(self.bins, _sort(self, trained.seed).bins, strict=True)
+            if by != "rarity"
+        }
+        for step, model in trained.models():
+            (found,) = probe([(model, replace(items, groupings=groupings))], ["iicg"])
+            # Before its last input has been read, a state cannot hold the bridge.
+            rows = found["iicg"].rename(columns={"grouping": "among"})
+            rows = rows[rows["position"] >= max(self.parsed.sources[self.parsed.length])]
+            yield from rows.assign(step=step, grouping=bridge).to_dict("records")
 
 
 @lru_cache(maxsize=256)

@@ -4,6 +4,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from emergence_jax.tasks.composition.splits import Splits
 from emergence_jax.tasks.composition.tables import Examples
 from emergence_jax.theory.coverage import Coverage, k_coverage, within_limit
@@ -46,9 +48,7 @@ class Score(NamedTuple):
 
     source: str  # "true coverage" leaves out the fragments that agreed by chance.
     k: int
-    id_items: int
     covered: float
-    correct: float  # The share for which coverage implies the right answer and no other.
     predicted: float  # `covered`, or NaN where too few items are in-domain.
 
     @property
@@ -64,9 +64,7 @@ def coverage_scores(splits: Splits, size: int, max_k: int, largest: int) -> list
     for source in ("true coverage", "coverage"):
         found = cover(splits, train, test, max_k, index_sets, source == "true coverage")
         for k in range(1, max_k + 1):
-            reached = found.cutoff >= k
-            right = reached & (found.answer[k - 1] == test[:, -1]) & ~found.conflict[k - 1]
-            covered, correct = (float(x.sum() / max(len(test), 1)) for x in (reached, right))
+            covered = float(np.sum(found.cutoff >= k) / max(len(test), 1))
             predicted = covered if enough_items(splits, len(test)) else math.nan
-            scores.append(Score(source, k, len(test), covered, correct, predicted))
+            scores.append(Score(source, k, covered, predicted))
     return scores

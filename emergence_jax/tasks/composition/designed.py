@@ -60,7 +60,7 @@ class DesignedTask(CompositionTask, stored_as="DesignedTask"):
 
     def check(self) -> None:
         super().check()
-        check_listable(self, "data_design")
+        check_listable(self, "The task `designed`")
 
     def splits(self, seed: int) -> Splits:
         balanced = self.design_rule == "balanced"
@@ -72,17 +72,15 @@ def first_fragment(structure: Structure) -> tuple[int, ...]:
     return min(structure.index_sets(), key=len)
 
 
-def check_listable(task: CompositionTask, study: str) -> None:
+def check_listable(task: CompositionTask, who: str) -> None:
     """Refuses a task whose pool cannot be listed as fragments in contexts."""
     if task.zipf:
-        raise UsageError(f"{study} chooses from the whole pool. Set task.zipf to 0.")
+        raise UsageError(f"{who} chooses from the whole pool. Set task.zipf to 0.")
     if not task.parsed.index_sets():
-        raise UsageError(
-            f"{study} needs a task.structure with a bridge that only some inputs feed."
-        )
+        raise UsageError(f"{who} needs a task.structure with a bridge that only some inputs feed.")
     if task.n**task.parsed.length > MAX_INPUTS:
         raise UsageError(
-            f"task.n is {task.n}, but {study} lists all inputs, and is limited to "
+            f"task.n is {task.n}, but {who} lists all inputs, and is limited to "
             f"{MAX_INPUTS:,} of them. Lower it."
         )
 

@@ -21,6 +21,7 @@ from emergence_jax.tasks.composition.structure import Structure
 from emergence_jax.tasks.composition.tables import Examples
 from emergence_jax.tasks.composition.task import CompositionTask, Rows
 from emergence_jax.theory.coverage.partitions import group_ids
+from emergence_jax.training.task import Trained
 
 
 class PlantedSplits(Splits):
@@ -72,7 +73,7 @@ class PlantedTask(CompositionTask, stored_as="PlantedTask"):
 
     def check(self) -> None:
         super().check()
-        check_listable(self, "boundary")
+        check_listable(self, "The task `planted`")
 
     def splits(self, seed: int) -> PlantedSplits:
         return _planted(super().splits(seed), self.shared_contexts, seed)
@@ -81,23 +82,24 @@ class PlantedTask(CompositionTask, stored_as="PlantedTask"):
         control = self.splits(seed).control(len(self.training_set(seed)))
         return super().build(seed) | {"control": Rows.padded(control, self.test_size)}
 
-    def evidence(self, seed: int) -> dict[str, float]:
+    def measure_evidence(self, trained: Trained) -> list[dict[str, float]]:
         """Over the in-domain test items: the mean cutoff, without and with chance agreements, and
         the accuracy of a `guess` that ignores the fragment.
         """
-        splits, train = self.splits(seed), self.training_set(seed)
+        splits, train = self.splits(trained.seed), self.training_set(trained.seed)
         test, index_sets = splits.in_domain_test(train), index_sets_for(splits, len(train))
         if not len(test):
-            return dict.fromkeys(("true cutoff", "cutoff", "guess"), np.nan)
+            return []
         most = self.shared_contexts + 2  # So that more evidence than was planted would show.
         context = fragments_and_contexts(self.parsed, np.concatenate([train, test]))[1]
         counts = np.zeros((context.max() + 1, self.n), int)
         np.add.at(counts, (context[: len(train)], train[:, -1]), 1)
-        return {
+        row = {
             "true cutoff": cover(splits, train, test, most, index_sets, True).cutoff.mean(),
             "cutoff": cover(splits, train, test, most, index_sets).cutoff.mean(),
             "guess": np.mean(counts.argmax(1)[context[len(train) :]] == test[:, -1]),
         }
+        return [row]
 
 
 def fragments_and_contexts(structure: Structure, examples: Examples) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """What the models of a compositional task are probed on."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Int
@@ -9,31 +9,34 @@ from emergence_jax.tasks.composition.structure import Structure
 from emergence_jax.tasks.composition.tables import Examples, Tables
 from emergence_jax.training.items import LEFT_OUT, Items, Variable
 
-if TYPE_CHECKING:
-    from emergence_jax.tasks.composition.task import CompositionTask
-
 _DONOR_DRAWS = 64
 
 
-def composition_items(task: "CompositionTask", seed: int, examples: Examples, room: int) -> Items:
-    structure, tables, train = task.parsed, task.splits(seed).tables, task.training_set(seed)
-    rng, variables = np.random.default_rng([seed, 4]), {}
+def composition_items(
+    tables: Tables,
+    train: Examples,
+    examples: Examples,
+    read: Callable[[Examples], Int[np.ndarray, "N T"]],
+    seed: int,
+    vocab_size: int,
+    room: int,
+) -> Items:
+    """`read` gives what the model reads of examples before it answers."""
+    structure, rng, variables = tables.structure, np.random.default_rng([seed, 4]), {}
     for column in range(structure.length, len(structure.names)):
         donors, found = _donors(tables, train, examples, column, rng)
         answers = np.where(found, donors[:, -1], LEFT_OUT)
-        variables[structure.names[column]] = Variable(
-            examples[:, column], _tokens(task, donors), answers
-        )
+        variables[structure.names[column]] = Variable(examples[:, column], read(donors), answers)
     groupings = {
         ", ".join(structure.names[c] for c in columns): _labels(examples[:, list(columns)])
         for columns in grouped_columns(structure)
     }
-    names = list(structure.names[: task.max_length])
-    if task.chain_of_thought == "filler":
-        names[structure.length :] = "_" * structure.bridges
-    tokens = np.arange(task.vocab_size)
-    outcomes = np.where(tokens < task.n, tokens, LEFT_OUT)
-    return Items(_tokens(task, examples), names, groupings, variables, outcomes, room)
+    tokens, vocabulary = read(examples), np.arange(vocab_size)
+    names = [
+        "_" if t == tables.n else name for t, name in zip(tokens[0], structure.names, strict=False)
+    ]
+    outcomes = np.where(vocabulary < tables.n, vocabulary, LEFT_OUT)
+    return Items(tokens, names, groupings, variables, outcomes, room)
 
 
 def grouped_columns(structure: Structure) -> list[tuple[int, ...]]:
@@ -53,14 +56,6 @@ def _labels(columns: Int[np.ndarray, "N C"]) -> Int[np.ndarray, " N"]:
     if columns.shape[1] == 1:
         return columns[:, 0]
     return np.unique(columns, axis=0, return_inverse=True)[1].ravel()
-
-
-def _tokens(task: "CompositionTask", examples: Examples) -> Int[np.ndarray, "N T"]:
-    """What the model reads before it answers. A chain of thought is the true one."""
-    tokens = examples[:, : task.max_length].copy()
-    if task.chain_of_thought == "filler":
-        tokens[:, task.parsed.length :] = task.n
-    return tokens
 
 
 def _donors(

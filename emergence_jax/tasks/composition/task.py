@@ -4,6 +4,7 @@ In 2-Hop the model reads `3 9 4` and must answer f2(f1(3, 9), 4). With a chain o
 first writes the bridge f1(3, 9).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,16 +19,15 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import setting
-from emergence_jax.tasks.composition.coverage import Score, coverage_scores
+from emergence_jax.tasks.composition.coverage import coverage_scores, enough_items
 from emergence_jax.tasks.composition.probe_items import composition_items
 from emergence_jax.tasks.composition.splits import Splits
 from emergence_jax.tasks.composition.structure import Structure, parse
 from emergence_jax.tasks.composition.tables import Examples, Tables, check_size
 from emergence_jax.training.items import Items
-from emergence_jax.training.task import Batch, Columns, Metrics, Task
+from emergence_jax.training.task import Batch, Columns, Metrics, Task, Trained
 
 MAX_TRAIN_SIZE = 2**24
-_PREDICTED_K = 4
 
 # Shapes are rounded up, so that members of many sizes share one compilation.
 _TRAIN_ROWS = 2**14, 2**17, 2**20, 2**22, MAX_TRAIN_SIZE
@@ -63,6 +63,9 @@ class CompositionTask(Task, stored_as="CompositionTask"):
     zipf: float = setting(0.0, traced=True, at_least=0, at_most=10)
     # The vocabulary is rounded up to it, so that several alphabets share one model and program.
     vocab_multiple: int = setting(32, at_least=1, at_most=2**15)
+    coverage_k: int = setting(
+        4, affects_results=False, at_least=1, at_most=16
+    )  # Predictors' largest k.
     allows_padding = True
 
     def check(self) -> None:
@@ -153,15 +156,26 @@ class CompositionTask(Task, stored_as="CompositionTask"):
             return super().largest(name, seed)
         return min(self.splits(seed).max_train_size, MAX_TRAIN_SIZE)
 
-    def coverage(self, seed: int, max_k: int, largest: int | None = None) -> list[Score]:
-        """k-coverage of the in-domain test items. It stays comparable up to N = `largest`."""
-        largest = largest or int(self.largest("train_size", seed))
-        return coverage_scores(self.splits(seed), len(self.training_set(seed)), max_k, largest)
+    def pool(self, name: str, seed: int) -> float:
+        return self.splits(seed).pool if name == "train_size" else super().pool(name, seed)
+
+    def can_pass(self, metric: str, seed: int) -> bool:
+        splits = self.splits(seed)
+        in_domain = len(splits.in_domain_test(self.training_set(seed)))
+        return not metric.startswith("id_") or enough_items(splits, in_domain)
 
     def predict(self, metric: str, seed: int) -> dict[str, float]:
         if metric not in ("id_accuracy", "id_accuracy_forced"):
             return {}
-        return {score.name: score.predicted for score in self.coverage(seed, _PREDICTED_K)}
+        largest, size = int(self.largest("train_size", seed)), len(self.training_set(seed))
+        scores = coverage_scores(self.splits(seed), size, self.coverage_k, largest)
+        return {score.name: score.predicted for score in scores}
+
+    def measure_coverage(self, trained: Trained) -> Iterator[dict[str, float]]:
+        """The share of the in-domain test items in true coverage at `coverage_k`."""
+        splits, size = self.splits(trained.seed), len(self.training_set(trained.seed))
+        score = coverage_scores(splits, size, self.coverage_k, size)[self.coverage_k - 1]
+        yield {"covered": score.covered, "of_pool": size / splits.pool}
 
     def probe_items(self, seed: int, split: str = "id", count: int = 1000) -> Items:
         splits, train = self.splits(seed), self.training_set(seed)
@@ -169,7 +183,16 @@ class CompositionTask(Task, stored_as="CompositionTask"):
         if not len(examples[split]):
             raise UsageError(f"The split {split!r} has no items. Choose another with --split.")
         room = count if split == "train" else min(count, self.test_size)
-        return composition_items(self, seed, examples[split][:room], room)
+        return self.items(seed, examples[split][:room], room)
+
+    def items(self, seed: int, examples: Examples, room: int) -> Items:
+        """These examples as probe items. A chain of thought is the true one."""
+
+        def read(examples: Examples) -> np.ndarray:
+            return np.asarray(self._format(jnp.asarray(examples)).tokens)
+
+        tables, train = self.splits(seed).tables, self.training_set(seed)
+        return composition_items(tables, train, examples, read, seed, self.vocab_size, room)
 
     def describe(self, data: dict[str, Rows], batch: Batch) -> list[str]:
         rows = np.concatenate([batch.tokens, batch.targets[:, -1:]], axis=1)

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,14 +12,11 @@ from scipy.sparse.csgraph import connected_components
 
 from emergence_jax.tasks.language.graph import TypeGraph
 from emergence_jax.tasks.language.items import Items, draw_items
+from emergence_jax.tasks.language.language import Language
 from emergence_jax.tasks.language.replay import first_seen
 from emergence_jax.tasks.language.vocabulary import END, Role
 from emergence_jax.theory.percolation import BipartiteGraph, percolation_onset, propagation_order
 
-if TYPE_CHECKING:
-    from emergence_jax.tasks.language.task import LanguageTask
-
-ORDERS = (1, 2, 4)
 _POINTS, _POINTS_A_DECADE = 60, 10
 
 Properties = Int[np.ndarray, "N K"]
@@ -32,9 +29,7 @@ class Replay(NamedTuple):
     auc: dict[float, float]  # By step.
 
 
-def propagation_auc(
-    task: "LanguageTask", seed: int, orders: Iterable[int] = ORDERS
-) -> dict[str, float]:
+def propagation_auc(task: Language, seed: int, orders: Iterable[int]) -> dict[str, float]:
     """`pairs/auc` of T(n), as `graph_1`, `graph_2`, … and `graph_inf`."""
     graph = task.type_graph(seed)
     items, order = (
@@ -50,7 +45,7 @@ def propagation_auc(
 
 
 @functools.lru_cache(maxsize=256)  # Members that differ only in their optimizer see the same data.
-def replay(task: "LanguageTask", seed: int, batch_size: int, steps: int) -> Replay:
+def replay(task: Language, seed: int, batch_size: int, steps: int) -> Replay:
     """When D(t) percolates, and `pairs/auc` of a judge that accepts what its paths join."""
     graph = task.type_graph(seed)
     items = draw_items(graph, task.vocabulary, task.eval.items, seed)
@@ -72,21 +67,14 @@ def replay(task: "LanguageTask", seed: int, batch_size: int, steps: int) -> Repl
     return Replay(None if onset is None else float(times[onset - 1]), curve)
 
 
-def seen_graph(
-    task: "LanguageTask", seed: int, batch_size: int, steps: int
-) -> tuple[int | None, dict[int, dict[str, Any]]]:
-    """The whole step at which D(t) percolates, and its `connected_pairs` at steps even in log."""
+def seen_graph(task: Language, seed: int, batch_size: int, steps: int) -> Iterator[dict[str, Any]]:
+    """`connected_pairs` of D(t), and the `auc` that they give, at steps even in log."""
     graph, first = task.type_graph(seed), first_seen(task, seed, batch_size, steps)
-    order = np.argsort(first, kind="stable")[: np.isfinite(first).sum()]
-    # Edges that one step shows are tied. Their order among themselves must not follow the entities.
-    order = order[np.lexsort((np.random.default_rng(0).random(len(order)), first[order]))]
-    count = percolation_onset(np.transpose(graph.edges)[order], graph.seen.shape)
     points = np.geomspace(1, steps, 2 + int(_POINTS_A_DECADE * np.log10(steps)))
-    shares = {
-        step: connected_pairs(graph, first <= step)
-        for step in np.unique(points.round().astype(int)).tolist()
-    }
-    return None if count is None else int(first[order[count - 1]]), shares
+    for step in np.unique(points.round().astype(int)).tolist():
+        shares = connected_pairs(graph, first <= step)
+        right, wrong = np.array([shares["unseen"], shares["invalid"]], float)
+        yield {"step": step} | shares | {"auc": (1 + right - wrong) / 2}
 
 
 def connected_pairs(graph: TypeGraph, shown: Bool[np.ndarray, " E"]) -> dict[str, Any]:
@@ -120,7 +108,7 @@ def connected_pairs(graph: TypeGraph, shown: Bool[np.ndarray, " E"]) -> dict[str
 
 
 def _auc(
-    task: "LanguageTask", items: Items, connected: Callable[[Properties], Bool[np.ndarray, "N K"]]
+    task: Language, items: Items, connected: Callable[[Properties], Bool[np.ndarray, "N K"]]
 ) -> float:
     """The metric `pairs/auc`, on the same items, of a judge that accepts the connected pairs.
 

@@ -1,20 +1,16 @@
 """What the models of the language are probed on."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from emergence_jax.errors import UsageError
+from emergence_jax.tasks.language.language import Language
 from emergence_jax.tasks.language.vocabulary import FREE, Role
 from emergence_jax.training.items import LEFT_OUT, Items, Variable
-
-if TYPE_CHECKING:
-    from emergence_jax.tasks.language.task import LanguageTask
 
 _MOST_LOGITS = 2**27  # Of one model at one layer.
 
 
-def entity_items(task: "LanguageTask", seed: int, count: int) -> Items:
+def entity_items(task: Language, seed: int, count: int) -> Items:
     """Each entity in the shortest sentence that describes it, up to the descriptor."""
     frame, vocabulary = task.rules.frame, task.vocabulary
     if not frame or task.graph.classes < 2:

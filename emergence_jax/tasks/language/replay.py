@@ -1,7 +1,6 @@
 """What one member has really seen: its sampler, run again without the model."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +10,17 @@ from jaxtyping import Float, Int
 
 from emergence_jax.tasks.language.examples import draw_examples
 from emergence_jax.tasks.language.grammar import Grammar
+from emergence_jax.tasks.language.language import Language
 from emergence_jax.tasks.language.layout import Layout
 from emergence_jax.tasks.language.sampler import WordLists, word_lists
 from emergence_jax.tasks.language.vocabulary import Role
 from emergence_jax.training.member import batch_key
 
-if TYPE_CHECKING:
-    from emergence_jax.tasks.language.task import LanguageTask
-
 _WORDS_AT_ONCE = 2**16
 
 
 def first_seen(
-    task: "LanguageTask", data_seed: int, batch_size: int, steps: int
+    task: Language, data_seed: int, batch_size: int, steps: int
 ) -> Float[np.ndarray, " E"]:
     """For each of `task.type_graph(data_seed).edges`, the steps until training first shows it.
 

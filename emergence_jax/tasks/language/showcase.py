@@ -12,8 +12,8 @@ from jaxtyping import Int
 from emergence_jax.models.network import Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.tasks.language.examples import unpack
+from emergence_jax.tasks.language.language import Language
 from emergence_jax.tasks.language.layout import TASKS
-from emergence_jax.tasks.language.task import LanguageTask
 from emergence_jax.tasks.language.vocabulary import END, SEP, UNSCRAMBLE
 
 _DRAWN = 32
@@ -21,7 +21,7 @@ _LENGTH_QUANTILES = (0.25, 0.6)  # For each task, a short example and a longer o
 
 
 def generations(
-    task: LanguageTask, data_seed: int, models: Mapping[int, Predictor]
+    task: Language, data_seed: int, models: Mapping[int, Predictor]
 ) -> Iterator[dict[str, Any]]:
     """Rows of `step`, `prompt` and `written`. Each step's model gets the same prompts."""
     if not task.marks:

@@ -56,6 +56,7 @@ class TableTask(Task, stored_as="TableTask"):
     train_size: int | None = setting(None, traced=True, at_least=1)  # None: every row.
     max_k: int = setting(8, at_least=0, at_most=MAX_K)  # 0 leaves coverage out.
     index_sets: str | None = setting(None)  # As in "1,2 3". None: all.
+    allows_padding = True
 
     def check(self) -> None:
         rows = len(self._read(refresh=True).train)

@@ -68,7 +68,6 @@ def bond_percolation(
         array([0., 1.])
     """
     whole, total = _with_edge_count(graph)
-    whole = whole.anonymous() if isinstance(whole, BipartiteGraph) else whole
     p, seeds = np.atleast_1d(checked_densities(densities)), list(seeds)
     if p.ndim != 1 or not len(p) or np.any(np.diff(p) < 0) or not seeds or min(seeds) < 0:
         raise UsageError("Give a list of rising densities, and at least one seed from 0 up.")

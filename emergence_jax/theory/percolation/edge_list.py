@@ -18,7 +18,6 @@ from emergence_jax.files.text import File, check_size, folded, read_file
 from emergence_jax.theory.lookalikes import starts_with_units
 from emergence_jax.theory.percolation import declared, layouts
 from emergence_jax.theory.percolation import graph as graphs
-from emergence_jax.theory.percolation.canonical import canonical_order
 from emergence_jax.theory.percolation.formats import network_table
 from emergence_jax.theory.percolation.graph import BipartiteGraph
 
@@ -52,8 +51,8 @@ def read_edge_list(
         neighbours: For one kind of node: each is an entity whose properties are its neighbours.
 
     Returns:
-        A graph whose nodes are sorted by their names, which are text. Neither the names nor the
-        order of the rows changes what is simulated from it.
+        A graph whose nodes and edges are sorted by the names, which are text. So the order of the
+        rows does not change what is simulated from it.
 
     Example:
         >>> read_edge_list("examples/countries_train.csv", ("person", "answer")).shape
@@ -215,6 +214,4 @@ def _finished(graph: BipartiteGraph, neighbours: bool) -> BipartiteGraph:
             raise UsageError(f"--neighbours needs a square matrix, not one of shape {graph.shape}.")
         matrix = graph.matrix()
         graph = replace(graphs.as_graph(matrix.maximum(matrix.T)), names=graph.names)
-    order = canonical_order(graph.edges, graph.shape)
-    weights = None if graph.weights is None else graph.weights[order]
-    return replace(graph, edges=graph.edges[order], weights=weights)
+    return graph

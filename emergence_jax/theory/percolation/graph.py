@@ -53,17 +53,6 @@ class BipartiteGraph:
         first, counts = first_occurrences(pairs, shape)
         return cls(pairs[first], shape, counts.astype(float), names)
 
-    def anonymous(self) -> "BipartiteGraph":
-        """Numbers named nodes as the edges meet them, so that no sample depends on the names."""
-        if self.names is None:
-            return self
-        edges = np.empty_like(self.edges)
-        for side, size in enumerate(self.shape):
-            first = np.full(size, len(edges))
-            np.minimum.at(first, self.edges[:, side], np.arange(len(edges)))
-            edges[:, side] = np.argsort(np.argsort(first, kind="stable"))[self.edges[:, side]]
-        return BipartiteGraph(edges, self.shape, self.weights)
-
     def degrees(self) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " M"]]:
         """The number of edges of each entity, and of each property."""
         return (

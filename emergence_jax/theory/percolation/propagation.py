@@ -125,7 +125,7 @@ def connected_shares(
         >>> connected_shares(path, [0, 1]).tolist()
         [0.75, 1.0]
     """
-    graph = as_graph(graph).anonymous()
+    graph = as_graph(graph)
     ns = np.array([checked_order(n) for n in orders], float)
     finite = np.isfinite(ns)
     shares = np.empty(len(ns))

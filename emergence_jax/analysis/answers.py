@@ -1,0 +1,165 @@
+"""The answer to one question: a threshold at each size, their law, and what limits it."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emergence_jax.analysis import thresholds
+from emergence_jax.analysis.scores import STEP, Question
+from emergence_jax.analysis.tables import Labels, at, split
+from emergence_jax.theory.estimate import Estimate
+from emergence_jax.theory.power_law import Fit, PowerLaw
+
+MODEL = "model"
+POOL_LIMIT = 0.5  # Above this share of all the data there is, its end bends the power law.
+MAYBE_LIMITED = "maybe model-limited (not checked)"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """At one point of the axes that are neither fitted against nor tuned over."""
+
+    question: Question
+    axes: Labels
+    table: pd.DataFrame  # As in `analysis.thresholds`.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    probes: pd.DataFrame = field(default_factory=pd.DataFrame)  # As `scores.scored` gives them.
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # The stronger models, with the share of the threshold that each `needs`, and if that is `less`.
+    checks: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @cached_property
+    def sources(self) -> dict[str, pd.DataFrame]:
+        """The rows of each source, the models first. Of tuned values only the best are left."""
+        found = dict(list(self.table.groupby("source", sort=False)))
+        if tuned := self.question.best_of:
+            sizes = self.question.against
+            return {name: thresholds.frontier(rows, sizes, tuned) for name, rows in found.items()}
+        return found
+
+    @cached_property
+    def fits(self) -> dict[str, Fit]:
+        sizes, tuned = self.question.against, self.question.best_of
+        if not sizes:
+            return {}
+        fits = {name: thresholds.fit(rows, sizes) for name, rows in self.sources.items()}
+        if tuned:
+            fits[MODEL] = thresholds.fit_frontier(
+                self.table.query("source == @MODEL"), sizes, tuned
+            )
+        return {name: fit for name, fit in fits.items() if fit}
+
+    def by_size(self, rows: pd.DataFrame) -> Iterator[tuple[Labels, pd.DataFrame]]:
+        return split(rows, self.question.against)
+
+    @cached_property
+    def sizes(self) -> list[Labels]:
+        """For each size: the models' `threshold` with its interval, and its `flags`."""
+        sizes = []
+        for size, rows in self.by_size(self.sources[MODEL]):
+            where = size | rows[list(self.question.best_of)].iloc[0].to_dict()
+            probes, found = at(self.probes, where), thresholds.summary(rows)
+            left_out = at(self.probes, size)["left_out"]  # Of any tuned value.
+            graded = "graded" in rows and rows["graded"].all()
+            share = found["threshold"] / probes["pool"].astype(float).mean()
+            checked = not at(self.checks, size).empty
+            flags = {
+                "not reached": not graded and (rows["high"] == np.inf).any(),
+                "reached at once": not graded and (rows["low"] == 0).any(),
+                "falls again": "falls_again" in rows and rows["falls_again"].min() < np.inf,
+                "model-limited": not at(self.checks, size | {"less": True}).empty,
+                MAYBE_LIMITED: not checked and not at(self.checks, {"less": True}).empty,
+                "over half the pool": share > POOL_LIMIT,
+            } | dict.fromkeys(filter(None, left_out), True)
+            sizes.append(
+                where
+                | {path: probes[path].median() for path in self.followed}
+                | found
+                | {"members": len(probes), "of pool": share, "checked": checked}
+                | {"flags": ", ".join(flag for flag, holds in flags.items() if holds)}
+            )
+        return sizes
+
+    def sizes_with(self, cause: str) -> Iterator[Labels]:
+        """Those with this flag, or where the stronger model of this role needs less."""
+        for size in self.sizes:
+            where = {path: size[path] for path in self.question.against}
+            checks = at(self.checks, where | {"role": cause, "less": True})
+            if cause in size["flags"] or not checks.empty:
+                yield where
+
+    @cached_property
+    def unflagged(self) -> Fit | None:
+        """The models' fit over the sizes that are known to be sound, if others are flagged."""
+        parts = zip(self.sizes, self.by_size(self.sources[MODEL]), strict=True)
+        onset = self.question.of == STEP  # It has no checks.
+        clean = [rows for s, (_, rows) in parts if not s["flags"] and (onset or s["checked"])]
+        if not clean or not any(size["flags"] for size in self.sizes):
+            return None
+        return thresholds.fit(pd.concat(clean), self.question.against)
+
+    @cached_property
+    def ratios(self) -> dict[str, Estimate]:
+        """The models' threshold over that of each predictor."""
+        models, sizes = self.sources[MODEL], self.question.against
+        others = (name for name in self.sources if name != MODEL)
+        return {name: thresholds.ratio(models, self.sources[name], sizes) for name in others}
+
+    def closest(self) -> str | None:
+        """The predictor whose threshold is nearest to the models'. Slopes lie too close to tell."""
+        gaps = {name: abs(np.log(r.value)) for name, r in self.ratios.items() if r.value > 0}
+        return min(gaps, key=gaps.__getitem__, default=None)
+
+    def slopes(self, source: str = MODEL) -> dict[tuple[float, float], PowerLaw]:
+        """The exponent between each two neighbouring sizes, if there is one kind of size."""
+        if len(self.question.against) != 1:
+            return {}
+        (size,), rows = self.question.against, self.sources[source]
+        pairs = itertools.pairwise(sorted(set(rows[size].astype(float))))
+        fits = {pair: thresholds.fit(rows[rows[size].isin(pair)], [size]) for pair in pairs}
+        return {pair: fit.laws[0] for pair, fit in fits.items() if fit}
+
+    @property
+    def followed(self) -> list[str]:
+        """The members' settings that follow a size."""
+        paths = (rule.partition("~")[0].strip() for rule in self.settings.get("follow", ()))
+        return [path for path in paths if path in self.probes]
+
+    def best(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the rows that belong to the best tuned values."""
+        if rows.empty or not self.question.best_of:
+            return rows
+        points = [*self.question.against, *self.question.best_of]
+        return rows.merge(self.sources[MODEL][points].drop_duplicates())
+
+    def fitted(self, rows: pd.DataFrame) -> pd.Series:
+        """The models' threshold by their law, at the sizes of these rows."""
+        fit, sizes = self.fits[MODEL], rows[list(self.question.against)].astype(float)
+        return fit.prefactor * (sizes ** [law.exponent for law in fit.laws]).prod(axis=1)
+
+    def predicted(self, size: Labels) -> pd.Series:
+        """The closest predictor's score by value, on the first seed's data."""
+        rows = at(self.predictions, size | {"source": self.closest()})
+        if rows.empty:
+            return pd.Series()
+        rows = rows[rows["member_seed"] == rows["member_seed"].iloc[0]]
+        return rows.groupby("value")["score"].first()
+
+    @property
+    def half_width(self) -> float:
+        """Of the widest of the models' intervals. Infinite while one is missing."""
+        laws = self.fits[MODEL].laws
+        return max(math.inf if x.ci_high is None else x.ci_high - x.exponent for x in laws)
+
+    def gaps(self, widest: float = np.inf) -> Iterator[tuple[Labels, float, float]]:
+        """The sizes whose threshold is only bounded, or bracketed wider than this factor."""
+        for size, rows in self.by_size(self.sources[MODEL]):
+            low, high = rows["low"].max(), rows["high"].min()
+            if low == 0 or high == np.inf or high > widest * low:
+                yield size, low, high

@@ -1,0 +1,1 @@
+"""An experiment: its settings, the members that it asks for, and what it measures."""

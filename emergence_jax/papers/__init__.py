@@ -1,0 +1,1 @@
+"""The measurements and figures that belong to one paper alone."""

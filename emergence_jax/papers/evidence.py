@@ -1,0 +1,73 @@
+"""Chang et al.: what a unit of k-cutoff adds, and how far common inputs lead the rarest."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from emergence_jax.analysis.probes import SITE, at, last_step
+from emergence_jax.analysis.tables import Tables
+from emergence_jax.report.charts import Chart, Panel, lines
+from emergence_jax.report.page import Report, aside, label, short_axes
+from emergence_jax.theory.estimate import Estimate, mean_estimate
+
+_FEW_PAIRS = 20  # Over all seeds. A cutoff with fewer is not drawn.
+
+
+def add(report: Report, run: Tables) -> None:
+    bins, rows, panels = run.measured("bins"), [], list[Panel]()
+    if bins.empty:
+        return
+    last = run.metrics.drop_duplicates(["member", "metric"], keep="last")
+    bins = bins.assign(metric=bins["by"] + "/" + bins["bin"].astype(str))
+    bins = bins.merge(last[["member", "metric"]].astype(str).assign(accuracy=last["value"]))
+    iicg = run.measured("iicg").reindex(columns=["member", "among", "step", *SITE, "iicg", "pairs"])
+    iicg = bins.merge(
+        iicg.rename(columns={"among": "metric"}).astype({"member": str, "metric": str})
+    )
+    for axes, part in run.groups(bins):
+        gaps = iicg[iicg["member"].isin(part["member"])]
+        # The one layer and position that ends highest, over all cutoffs together.
+        by_site = _weighted(last_step(gaps), SITE)
+        gaps = at(gaps, by_site.idxmax()) if len(by_site) else gaps
+        effects = {
+            "accuracy a cutoff": _slope(part, "accuracy", "items"),
+            "IICG a cutoff": _slope(last_step(gaps), "iicg", "pairs"),
+            "untrained IICG a cutoff": _slope(gaps[gaps["step"] == 0], "iicg", "pairs"),
+        }
+        fifths = part[part["by"] == "rarity"].assign(covered=part["covered"] / part["items"])
+        for name in ("covered", "accuracy"):
+            by_fifth = fifths.pivot_table(name, "member", "bin")
+            effects[f"lead in {name}"] = mean_estimate(by_fifth.iloc[:, 0] - by_fifth.iloc[:, -1])
+        rows.append(axes | effects)
+        if pd.notna((slope := effects["accuracy a cutoff"]).value):
+            report.conclude(f"One more unit of k-cutoff adds {slope:.3f} accuracy{aside(axes)}.")
+        panels += _by_cutoff(gaps[gaps["by"] == "cutoff"], label(axes))
+    report.findings["effects"] = rows
+    caption = "What a unit of cutoff adds, and the lead of the commonest fifth over the rarest:"
+    report.table(caption, short_axes(rows))
+    caption = "How states cluster by the first bridge, at the layer and position that ends highest."
+    report.figure("iicg_by_cutoff", caption, Chart(panels, sharey=True))
+
+
+def _weighted(rows: pd.DataFrame, by: list[str]) -> pd.Series:
+    """The mean IICG over all pairs of items."""
+    rows = rows.dropna(subset="iicg")
+    sums = rows.assign(total=rows["iicg"] * rows["pairs"]).groupby(by)[["total", "pairs"]].sum()
+    return sums["total"] / sums["pairs"]
+
+
+def _slope(rows: pd.DataFrame, value: str, weight: str) -> Estimate:
+    """The mean of each member's regression of a value on the cutoff."""
+    rows = rows[(rows["by"] == "cutoff") & (rows[weight] > 0)].dropna(subset=value)
+    members = (part for _, part in rows.groupby("member") if len(part) > 1)
+    return mean_estimate(
+        [np.polyfit(m["bin"], m[value], 1, w=m[weight] ** 0.5)[0] for m in members]
+    )
+
+
+def _by_cutoff(gaps: pd.DataFrame, title: str) -> Iterator[Panel]:
+    gaps = gaps[gaps.groupby(["step", "metric"])["pairs"].transform("sum") >= _FEW_PAIRS]
+    means = {f"step {step:,}": _weighted(rows, ["bin"]) for step, rows in gaps.groupby("step")}
+    drawn = lines(means, ordered=True, marker="o")
+    yield Panel(drawn, "k-cutoff", "IICG", title, xticks=sorted(set(gaps["bin"])))

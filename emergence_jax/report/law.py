@@ -1,0 +1,199 @@
+"""A threshold against its sizes: the models' exponent beside that of each predictor."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from emergence_jax.analysis import thresholds
+from emergence_jax.analysis.answers import MAYBE_LIMITED, MODEL, Answer
+from emergence_jax.analysis.findings import Findings
+from emergence_jax.analysis.scores import DIVERGED, NAN, STEP, STOPPED
+from emergence_jax.analysis.tables import Labels
+from emergence_jax.report.page import Report, aside, cell, exponent, label, short, short_axes
+from emergence_jax.theory.estimate import Estimate
+from emergence_jax.views import Law
+
+_WIDE = 2.0  # Brackets wider than this factor are named.
+_DOUBTS = {
+    "more_steps": "With twice the steps a model needs less, so the step budget sets it",
+    "wider": "With twice the width a model needs less, so the model's size sets it",
+    "over half the pool": "The threshold takes over half of all the data, which bends the law",
+    MAYBE_LIMITED: "These sizes were not checked, and may be limited in the same way",
+    DIVERGED: "Members diverged, and are left out",
+    NAN: "Members whose metric is NaN are left out",
+    STOPPED: "Members that train.stop ended below the level are left out",
+}
+
+
+def provisional(findings: Findings) -> str:
+    fitted = (answer for answer in findings.answers if MODEL in answer.fits)
+    return "\n".join(f"provisional exponent{aside(one.axes)}: {law(one)}" for one in fitted)
+
+
+def add(report: Report, findings: Findings, view: Law) -> None:
+    """The finding, its warnings and its tables."""
+    report.findings |= {"thresholds": [], "comparisons": [], "bends": [], "missing": []}
+    if not (answers := findings.answers):
+        report.finding = "No member has finished yet."
+        return
+    report.finding = _finding(answers)
+    report.tables |= findings.tables
+    cautioned: dict[str, list[str]] = {}  # A caution that several answers share is given once.
+    for answer in answers:
+        report.findings["thresholds"] += [answer.axes | size for size in answer.sizes]
+        for text in _cautions(report, answer):
+            cautioned.setdefault(text, []).append(label(answer.axes))
+        _fits(report, answer)
+        _tables(report, answer, printed=len(answers) <= 4)
+    report.warnings += [
+        f"{text} ({'; '.join(where)})." if any(where) else f"{text}."
+        for text, where in cautioned.items()
+    ]
+    overview = []
+    for answer, base, ratios in findings.comparisons:
+        overview.append(
+            answer.axes | {"law": law(answer)} | {s: _factor(r) for s, r in ratios.items()}
+        )
+        for source, ratio in ratios.items():
+            _compare(report, answer, base.axes, ratio, source)
+    caption = f"Each threshold over that of the first setting{aside(answers[0].axes)}:"
+    report.table(caption, short_axes(overview).dropna(axis=1, how="all"))
+    if view.caption:
+        report.say(view.caption)
+
+
+def law(answer: Answer, source: str = MODEL) -> str | None:
+    """Such as `n^2.23 [2.19, 2.27]`."""
+    if source not in answer.fits:
+        return None
+    pairs = zip(answer.question.against, answer.fits[source].laws, strict=True)
+    return " · ".join(f"{short(size)}^{exponent(found)}" for size, found in pairs)
+
+
+def _finding(answers: list[Answer]) -> str:
+    first, question = answers[0], answers[0].question
+    what = "first step" if question.of == STEP else f"least {short(question.of)}"
+    verb = "falls to" if question.falls else "reaches"
+    opening = f"The {what} at which {question.metric} {verb} {question.level:g}"
+    fitted = [answer for answer in answers if MODEL in answer.fits]
+    if len(fitted) > 1:
+        low, *_, high = sorted(fitted, key=lambda answer: answer.fits[MODEL].laws[0].exponent)
+        return f"{opening} scales as {law(low)}{aside(low.axes)} to {law(high)}{aside(high.axes)}."
+    if fitted:
+        return f"{opening} scales as {law(fitted[0])}{aside(fitted[0].axes)}."
+    if all((answer.probes["left_out"] != "").all() for answer in answers):
+        return f"No member has measured {question.metric}."
+    known = [(a, size) for a in answers for size in a.sizes if size["threshold"] > 0]
+    if not known:
+        return f"{opening} lies outside the range that was tried."
+    first, size = known[0]
+    where = aside(first.axes | {name: size[name] for name in first.question.against})
+    ending = ", and too few sizes have one for an exponent" if question.against else ""
+    return f"{opening} is {_threshold(size)}{where}{ending}."
+
+
+def _cautions(report: Report, answer: Answer) -> Iterator[str]:
+    question, name = answer.question, short(answer.question.of)
+    onset = question.of == STEP
+    for size, low, high in answer.gaps(np.inf if onset else _WIDE):
+        report.findings["missing"].append(answer.axes | size | {"low": low, "high": high})
+        at = f" at {label(size)}" if size else ""
+        level = f"{question.level:g}{at}"
+        if (low, high) == (0, np.inf):
+            yield f"No member has measured {question.metric}{at}"
+        elif high == np.inf:
+            mend = "Raise train.steps" if onset else "Move the range up, or train longer"
+            yield f"No member is known to reach {level}, up to {name} {cell(low)}. {mend}"
+        elif low == 0:
+            mend = "Evaluate earlier" if onset else "Move the range down"
+            yield f"Every member reached {level}, from {name} {cell(high)} on. {mend}"
+        else:
+            yield f"Probes are missing{at} between {name} {cell(low)} and {cell(high)}"
+    for size, rows in answer.by_size(answer.sources[MODEL]):
+        if "falls_again" in rows and (fall := rows["falls_again"].min()) < np.inf:
+            yield (
+                f"Members fail again from {name} {cell(fall)} on{aside(size)}. The threshold is "
+                "that of the first rise"
+            )
+    for cause, meaning in _DOUBTS.items():
+        if sizes := [label(size) for size in answer.sizes_with(cause)]:
+            yield ": ".join(filter(None, [meaning, "; ".join(sizes)]))
+    for axis in question.against:
+        if change := thresholds.bend(answer.sources[MODEL], question.against, axis):
+            report.findings["bends"].append(
+                {"axes": answer.axes, "against": axis} | change._asdict()
+            )
+            yield f"The law bends: over all {short(axis)}, its exponent changes by {change:+.2f}"
+    if (fit := answer.fits.get(MODEL)) and fit.misfit:
+        yield fit.misfit.sentence
+    wanted = answer.settings.get("fit.precision")
+    if wanted and MODEL in answer.fits and answer.half_width > wanted:
+        yield f"The interval is still wider than ±{wanted:g}. Run it again, or raise fit.most_seeds"
+
+
+def _fits(report: Report, answer: Answer) -> None:
+    against = answer.question.against
+    for source, fit in answer.fits.items():
+        rows, local = answer.sources[source], answer.slopes(source)
+        bounds = thresholds.is_bound(rows)
+        slopes = [{"from": a, "to": b, "exponent": s.exponent} for (a, b), s in local.items()]
+        for size, found in zip(against, fit.laws, strict=True):
+            more = {"sizes": sorted(set(rows.loc[~bounds, size])), "censored": bounds.sum()}
+            if source == MODEL:
+                more["flags"] = {row[size]: row["flags"] for row in answer.sizes if row["flags"]}
+            report.fit(source, found, answer.axes, against=size, slopes=slopes, **more)
+    if answer.unflagged:
+        for size, found in zip(against, answer.unflagged.laws, strict=True):
+            report.fit("model_unflagged", found, answer.axes, against=size)
+
+
+def _tables(report: Report, answer: Answer, printed: bool) -> None:
+    question = answer.question
+    points = [*question.against, *question.best_of]
+    sizes = [
+        {path: size[path] for path in [*points, *answer.followed]}
+        | {short(question.of): _threshold(size)}
+        | {name: size[name] for name in ("members", "of pool", "flags")}
+        for size in answer.sizes
+    ]
+    caption = f"The models' thresholds{aside(answer.axes)}. In brackets: 95% intervals."
+    if answer.followed:
+        caption += f" These follow the size: {'; '.join(answer.settings['follow'])}."
+    report.table(caption, short_axes(sizes).dropna(axis=1, how="all"), printed)
+    if MODEL in answer.fits:
+        lines = [f"{law(answer)} ({answer.fits[MODEL].laws[0].method})."]
+        if len(local := answer.slopes()) > 1:
+            lines += [f"  from {a:,g} to {b:,g}: {exponent(s)}" for (a, b), s in local.items()]
+        if clean := answer.unflagged:
+            lines.append(f"  without the flagged sizes: {', '.join(map(exponent, clean.laws))}")
+        report.say("\n".join(lines), printed)
+    checks = answer.checks.filter([*points, "role", "value", "score", "passed", "needs"])
+    caption = "Was it the model or the steps? Each is doubled. `needs` is a share of the threshold:"
+    report.table(caption, short_axes(checks.to_dict("records")), printed)
+    predictors = []
+    for source, ratio in answer.ratios.items():
+        _compare(report, answer, source, ratio)
+        own = {"law": law(answer, source)}
+        if len(answer.sizes) == 1:
+            own = {short(question.of): _threshold(thresholds.summary(answer.sources[source]))}
+        predictors.append({"": source} | own | {"models ÷ it": _factor(ratio)})
+    caption = "The predictors, with no model."
+    if nearest := answer.closest():
+        caption += f" The models are closest to {nearest}."
+    report.table(caption, pd.DataFrame(predictors).dropna(axis=1, how="all"), printed)
+
+
+def _threshold(size: Labels) -> str:
+    return size["bound"] or cell(Estimate(size["threshold"], size["ci_low"], size["ci_high"]))
+
+
+def _factor(ratio: Estimate | None) -> str | None:
+    return format(ratio, ".2f") if ratio and ratio.value > 0 else None
+
+
+def _compare(
+    report: Report, answer: Answer, over: Labels | str, ratio: Estimate, source: str = MODEL
+) -> None:
+    where = {"axes": answer.axes, "source": source, "over": over}
+    report.findings["comparisons"].append(where | ratio.named("ratio"))

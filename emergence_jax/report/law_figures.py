@@ -1,0 +1,165 @@
+"""The figures of any threshold: its law, the responses, their collapse, local slopes and ratios."""
+
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from emergence_jax.analysis import thresholds
+from emergence_jax.analysis.answers import MODEL, Answer
+from emergence_jax.analysis.curves import BAND, on_training_data
+from emergence_jax.analysis.scores import STEP
+from emergence_jax.analysis.tables import Tables
+from emergence_jax.report.charts import Chart, Line, Panel, level, line, lines
+from emergence_jax.report.law import law
+from emergence_jax.report.page import Report, label, short, thinned
+from emergence_jax.views import Law
+
+_MOST_PANELS = 12
+_DOTS = {"ls": "", "marker": "o"}
+
+
+def add(report: Report, run: Tables, answers: list[Answer], view: Law) -> None:
+    shown = thinned(answers, _MOST_PANELS)
+    some = (
+        f" {len(shown)} of {len(answers)} settings are shown." if len(shown) < len(answers) else ""
+    )
+    band = f" {BAND}" if any(answer.question.of == STEP for answer in shown) else ""
+    figures: dict[str, tuple[Callable[[Answer], Iterator[Panel]], str]] = {
+        "law": (
+            partial(_law, view),
+            "Thresholds against their size, with 95% intervals and the fitted law. Dots are single "
+            "seeds, and open triangles are bounds that point to where the threshold lies.",
+        ),
+        "response": (
+            partial(_response, run, view, False),
+            f"What the members scored. Dotted: the level. Dashed: the closest predictor.{band}",
+        ),
+        "collapse": (
+            partial(_response, run, view, True),
+            "The same against the fitted threshold. Where the law holds, all cross the level at 1.",
+        ),
+        "local_slopes": (_slopes, "The exponent between neighbouring sizes, with its interval."),
+        "ratios": (
+            partial(_ratios, view),
+            "The models' threshold over that of each predictor, at each size.",
+        ),
+        "learning_curves": (
+            partial(_learning, run),
+            "The first seed's members at the largest size over training, by the searched value.",
+        ),
+    }
+    one_size = all(len(answer.sizes) == 1 for answer in answers)  # Then there is no law to show.
+    for name, (draw, caption) in figures.items():
+        panels = [panel for answer in shown for panel in draw(answer)]
+        # Scores share an axis, so that a setting which levels off early looks it.
+        chart = Chart(panels, sharey=name in ("response", "collapse"))
+        report.figure(name, caption + some, chart, main=name == "response" and one_size)
+
+
+def _predictors(view: Law, answer: Answer) -> list[str]:
+    return [name for name in answer.ratios if any(fnmatch(name, drawn) for drawn in view.metrics)]
+
+
+def _law(view: Law, answer: Answer) -> Iterator[Panel]:
+    sizes, fit = answer.question.against, answer.fits.get(MODEL)
+    if not sizes:
+        return
+    # Several sizes share one axis, as the product that the models' law makes of them.
+    powers = [found.exponent for found in fit.laws] if fit and len(sizes) > 1 else [1] * len(sizes)
+    axis = " · ".join(
+        short(s) + (f"^{p:.2f}" if p != 1 else "") for s, p in zip(sizes, powers, strict=True)
+    )
+
+    def x_of(rows: pd.DataFrame) -> pd.Series:
+        return (rows[list(sizes)].astype(float) ** powers).prod(axis=1)
+
+    def means(rows: pd.DataFrame) -> Line:
+        return line({x: thresholds.typical(part) for x, part in rows.groupby(x_of(rows))})
+
+    typical = {
+        name: means(answer.sources[name]).points["value"] for name in _predictors(view, answer)
+    }
+    drawn = lines(typical, lw=1, marker=".")
+    models = answer.sources[MODEL]
+    models = models.set_index(x_of(models))
+    known, black = models[~thresholds.is_bound(models)], {"color": "black"}
+    drawn.append(line(np.sqrt(known["low"] * known["high"]), **_DOTS, **black, ms=2, alpha=0.4))
+    if "graded" in models:  # Members far from the level would only bury the others.
+        models = models[models["graded"].ne(True)]
+    for end, other, arrow in (("low", "high", "^"), ("high", "low", "v")):
+        bounds = models[models[other].isin([0, np.inf]) & models[end].between(0, np.inf, "neither")]
+        drawn.append(line(bounds[end], ls="", marker=arrow, fillstyle="none", ms=6, **black))
+    drawn.append(Line(means(answer.sources[MODEL]).points, _DOTS | black | {"label": "models"}))
+    if fit:
+        fitted = answer.fitted(answer.sources[MODEL]).groupby(x_of(answer.sources[MODEL])).first()
+        drawn.append(line(fitted, **black, lw=1))
+    title = "\n".join(filter(None, [label(answer.axes), law(answer)]))
+    ticks = sorted(set(x_of(answer.table))) if len(sizes) == 1 else None
+    yield Panel(
+        drawn,
+        view.x_label or axis,
+        view.unit or short(answer.question.of),
+        title,
+        log="xy",
+        xticks=ticks,
+    )
+
+
+def _response(run: Tables, view: Law, folded: bool, answer: Answer) -> Iterator[Panel]:
+    question, scores, predicted = answer.question, {}, {}
+    if folded and MODEL not in answer.fits:
+        return
+    for size, probes in answer.by_size(answer.best(answer.probes)):
+        name, unit = label(size) or "models", answer.fitted(probes).iloc[0] if folded else 1
+        if question.of == STEP:
+            found = run.curves(question.metric, probes).ffill()
+        else:
+            found = probes.set_index("value")["score"]
+        scores[name], predicted[name] = found.set_axis(found.index / unit), answer.predicted(size)
+    drawn = lines(scores, ordered=True, **({} if question.of == STEP else _DOTS))
+    if not folded:
+        drawn += lines(predicted, ordered=True, key=answer.closest(), ls="--", lw=1)
+
+    x = (view.unit or short(question.of)) + (" ÷ fitted threshold" if folded else "")
+    yield Panel(drawn, x, question.metric, label(answer.axes), log="x", mark=level(question.level))
+
+
+def _slopes(answer: Answer) -> Iterator[Panel]:
+    if len(answer.slopes()) > 1:
+        (size,), slopes = answer.question.against, {}
+        for source in filter(None, [MODEL, answer.closest()]):
+            local = answer.slopes(source).items()
+            slopes[source] = {(a * b) ** 0.5: found.estimate for (a, b), found in local}
+        drawn = lines(slopes, marker="o")
+        yield Panel(drawn, short(size), "local exponent", label(answer.axes), log="x")
+
+
+def _ratios(view: Law, answer: Answer) -> Iterator[Panel]:
+    if len(answer.question.against) == 1 and len(answer.sizes) > 1:
+        (size,), ratios = answer.question.against, {}
+        models = dict(list(answer.sources[MODEL].groupby(size)))
+        for source in _predictors(view, answer):
+            predicted = answer.sources[source]
+            ratios[source] = {x: thresholds.ratio(models[x], predicted, [size]) for x in models}
+        drawn, title = lines(ratios, marker="o"), label(answer.axes)
+        yield Panel(drawn, short(size), "models ÷ predictor", title, log="xy", mark=level(1))
+
+
+def _learning(run: Tables, answer: Answer) -> Iterator[Panel]:
+    of, metric = answer.question.of, answer.question.metric
+    if of == STEP:
+        return
+    *_, (size, probes) = answer.by_size(answer.best(answer.probes))
+    probes = probes[probes["seed"] == probes["seed"].iloc[0]].sort_values("value")
+    by_value = thinned(probes, _MOST_PANELS).groupby("value")
+
+    def curves(name: str) -> dict[str, pd.DataFrame]:
+        return {label({of: x}): run.curves(name, members) for x, members in by_value}
+
+    drawn = lines(curves(metric), ordered=True)
+    if partner := on_training_data(metric, run.members.columns):
+        drawn += lines(curves(partner), ordered=True, key="on training data", ls="--", lw=1)
+    yield Panel(drawn, "step", metric, label(answer.axes | size), log="x")

@@ -1,0 +1,232 @@
+"""All that is known of run format 1, and of the settings that have gone since release 0.1.0.
+
+A run of that format is upgraded in memory whenever it is read. On disk, its new records are written
+beside the old ones, and then config.json is replaced: until that write it is whole in format 1.
+"""
+
+import dataclasses
+import json
+import math
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from emergence_jax.analysis.scores import asked_for
+from emergence_jax.analysis.tables import Labels, Request
+from emergence_jax.config.source import extend
+from emergence_jax.store.records import ChainRecord
+from emergence_jax.theory.transitions import first_crossing
+
+# Settings of release 0.1.0, and what to write in their place.
+GONE = {
+    "model.learned_positions": "model.positions, as 'learned' or 'none'",
+    "search.start_k": "search.start_from, as 'true_coverage_k3' for k = 3",
+    "search.max_k": "task.coverage_k",
+    "search.coverage_ratio": "search.predictor_ratio",
+    "search.largest": "threshold.between, as (1, LARGEST)",
+    "k": "task.coverage_k",
+    "level": "threshold.level",
+    "metric": "threshold.metric",
+    "unscramble_level": "`emergence report --metric unscramble/exact --level LEVEL`",
+}
+_TASKS = {"data_design": "designed", "evidence": "binned", "boundary": "planted"}
+_TASKS |= {"theorem": "evidence_graphs", "percolation": "bond_percolation"}
+_LANGUAGE = ("phases", "overgeneralization", "density")
+_MEASURES = dict.fromkeys(_LANGUAGE, ("seen_graph", "percolation", "generations")) | {
+    "evidence": ("bins", "iicg"),
+    "boundary": ("evidence",),
+    "path_ambiguity": ("coverage", "iicg"),
+    "theorem": ("thresholds",),
+    "percolation": ("curves", "window"),
+}
+_PAIRS = ("percolation_threshold", "onset_scaling")
+STUDIES = (*_MEASURES, *_PAIRS, "k_coverage", "data_design")  # Each became the config of its name.
+_SECTIONS = ("task.", "model.", "optimizer.", "train.", "data_seed", "init_seed")
+_NO_QUESTION: Labels = {"threshold.metric": None, "threshold.level": None, "threshold.falls": None}
+_NO_QUESTION |= {"threshold.of": "step", "fit.against": (), "fit.best_of": ()}
+_NO_QUESTION |= {"search.own_seeds": True, "fit.precision": None}
+
+
+def settings(study: str, old: Mapping[str, Any]) -> Labels:
+    """The settings of a study of release 0.1.0, as those of the one `Experiment`."""
+    new = {path: value for path, value in old.items() if path not in GONE}
+    if study in ("theorem", "percolation"):
+        new = {f"task.{path}": value for path, value in new.items()}
+    elif study not in (*STUDIES, "scaling"):  # `grid`, or a class of the user's.
+        new = {path: value for path, value in new.items() if path.startswith(_SECTIONS)}
+    if study in _TASKS or study in (*_LANGUAGE, *_PAIRS):
+        new["task.kind"] = _TASKS.get(study, "language")
+    if study in _MEASURES:
+        new["measure"] = _MEASURES[study]
+    if _renames_positions(old):
+        new["model.positions"] = "learned" if old["model.learned_positions"] else "none"
+    if study == "path_ambiguity":
+        new |= {"task.coverage_k": old.get("k", 2), "train_share": old.get("train_share", 1.0)}
+    if study in ("k_coverage", "data_design"):
+        new = {"threshold.metric": "id_accuracy", "fit.against": ("task.n",)} | new
+        new["threshold.of"] = "task.train_size"
+        between = old.get("threshold.between") or (1, 2**24)
+        new["threshold.between"] = between[0], old.get("search.largest") or between[1]
+        new["threshold.level"] = old.get("threshold.level") or old.get("train.stop.target", 0.99)
+        new["search.start_from"] = f"true_coverage_k{old.get('search.start_k', 2)}"
+        new["search.predictor_ratio"] = old.get("search.coverage_ratio", 1.03)
+        new["task.coverage_k"] = old.get("search.max_k", 4)
+        if old.get("search.rounds") is None:  # Bisection, on one seed's data.
+            new |= {"search.rounds": 8, "search.own_seeds": False, "search.probes_per_round": 2}
+    if study in _PAIRS:
+        sides = "task.graph.entities", "task.graph.properties"
+        relative = old.get("task.graph.density_over_threshold") is not None
+        of = "task.graph.density_over_threshold" if relative else "task.graph.density"
+        new |= {"threshold.metric": old.get("metric", "pairs/auc"), "search.own_seeds": False}
+        new |= {"threshold.level": old.get("level", 0.75), "fit.against": sides[1:]}
+        if study == "percolation_threshold":
+            new["control"] = "task.graph.rewired" if old.get("control", True) else None
+            new["task.orders"] = new.pop("orders", (1, 2, 4))
+            new["threshold.of"] = of if isinstance(old.get(of), list) else "step"
+            new["fit.against"] = tuple(side for side in sides if isinstance(old.get(side), list))
+    return new
+
+
+def instead_of(study: str, written: Mapping[str, Any]) -> list[str]:
+    """The lines that make a config of a study that has gone one of today's."""
+    new, lines, sections = settings(study, written), [], dict[str, Labels]()
+    for path, value in new.items():
+        if path not in written or written[path] != value:
+            section, _, name = path.rpartition(".")
+            if section and not any(known.startswith(f"{section}.") for known in written):
+                sections.setdefault(section, {})[name] = value
+            else:
+                lines.append(
+                    f"config{''.join(f'[{key!r}]' for key in path.split('.'))} = {value!r}"
+                )
+    lines += [f"config[{section!r}] = {values!r}" for section, values in sections.items()]
+    gone = ", ".join(["study", *(path for path in written if path not in new)])
+    figures = f"config['figures'] = emergence_jax.config.source.extend({study!r}, 'plain').figures"
+    return [f"# Delete: {gone}", *lines, figures]
+
+
+def header(old: Labels) -> Labels:
+    study = old["config"]["study"]
+    cases = {case: _NO_QUESTION | settings(study, values) for case, values in old["cases"].items()}
+    merged = {path: v for path, v in old["config"].items() if path not in ("study", "seeds")}
+    asks = any(values["threshold.metric"] for values in cases.values())
+    config = {"study": "scaling" if asks else "grid", "seeds": old["config"]["seeds"]}
+    shipped = extend(study, "plain") if study in STUDIES else {}
+    page = {
+        "title": shipped.get("title"),
+        "lead_metric": None,
+        "figures": [dataclasses.asdict(view) for view in shipped.get("figures", ())],
+    }
+    new = {"config": config | settings(study, merged), "cases": cases, "page": page, "revision": 0}
+    new["axes"] = [_path(study, axis) for axis in old["axes"]]
+    return old | json.loads(json.dumps(new))
+
+
+def labels(old_header: Labels, planned: Labels) -> Labels:
+    study = old_header["config"]["study"]
+    return {_path(study, axis): value for axis, value in planned["labels"].items()}
+
+
+def chain(old_header: Labels, planned: Labels, record: Labels) -> ChainRecord:
+    """Its tables all stay, under their names. Those that today's analysis reads are added."""
+    members, tables = record["members"], record["tables"]
+    if (checksum := tables.pop("_checksum", None)) and checksum["crc32"] != [
+        zlib.crc32(json.dumps([members, tables]).encode())
+    ]:
+        raise ValueError("it fails its checksum")
+    study, where = old_header["config"]["study"], labels(old_header, planned)
+    old = old_header["cases"][where.get("case", "")] | planned["labels"]
+    new = _NO_QUESTION | settings(study, old_header["cases"][where.get("case", "")]) | where
+    new["train.steps"] = record["steps"]
+    frames = {name: pd.DataFrame(columns) for name, columns in tables.items()}
+    requests = _requests(record, frames, old, new)
+    added = _measurements(study, frames, new, next(iter(members), None))
+    tables |= {name: rows.to_dict("list") for name, rows in added.items()}
+    steps = sum(request.steps for request in requests)
+    keys = {name: steps for name in _MEASURES.get(study, ()) if name in tables}
+    asked = planned["steps"], planned.get("extent", "")
+    done = record["done"] and (record["steps"], record.get("extent", "")) == asked
+    return ChainRecord(where, requests, tables, keys, 0 if done else None)
+
+
+def _requests(
+    record: Labels, tables: dict[str, pd.DataFrame], old: Labels, new: Labels
+) -> list[Request]:
+    scored = [tables[name] for name in ("probes", "model_checks") if len(tables.get(name, ()))]
+    rows = {row["member"]: row for table in scored for row in table.to_dict("records")}
+    per_round, requests, outcomes = old.get("search.probes_per_round", 1), [], list[bool]()
+    pool = tables["thresholds"].get("pool", [None])[0] if "thresholds" in tables else None
+    for member, changes in record["members"].items():
+        row, role = rows.get(member, {}), changes.pop("role")
+        seed = row.get(
+            "member_seed", changes.get("data_seed", changes.get("init_seed", old["seed"]))
+        )
+        noted = {"role": role, "member_seed": seed, "round": 0, "pool": row.get("pool", pool)}
+        if new.get("threshold.between") and role != "superseded":
+            number, value = len(outcomes) // per_round, changes[new["threshold.of"]]
+            noted |= {"round": number + (role != "probe"), "asked_for": asked_for(new)}
+            noted["aim"] = math.inf if value >= (noted["pool"] or math.inf) else value
+            noted["narrows"] = len(set(outcomes[: number * per_round])) > 1
+            outcomes += [row.get("passed", False)] * (role == "probe")
+        if "id_items" in row:  # A member with too few items in domain had no score, or no pass.
+            score = row.get("score", row["id_accuracy"])
+            noted["valid"] = bool(row["passed"] or score < new["threshold.level"])
+        if _renames_positions(old):
+            noted["renamed"] = True  # So its settings no longer give its id.
+        steps = changes.get("train.steps", record["steps"])
+        requests.append(Request(member, steps, changes, noted))
+    return requests
+
+
+def _measurements(
+    study: str, tables: dict[str, pd.DataFrame], new: Labels, member: str | None
+) -> dict[str, pd.DataFrame]:
+    added, rows, seed = {}, [], new["seed"]
+    if len(tables.get("predictions", ())):
+        rows = tables["predictions"].to_dict("records")
+    if len(curves := tables.get("coverage_curves", pd.DataFrame())):
+        enough = curves["id_items"] >= curves["id_items"].max() / 4
+        scores = curves.get("predicted", curves["covered"].where(enough))
+        source = curves["source"].str.replace(" ", "_") + "_k" + curves["k"].astype(str)
+        found = {"source": source, "value": curves["train_size"], "score": scores}
+        rows = curves.filter(["member_seed"]).assign(**found).to_dict("records")
+    if study == "onset_scaling" and "onsets" in tables:
+        graph, percolates = tables["graph_curves"], tables["onsets"]["percolates"][0]
+        tells = first_crossing(graph["step"], graph["auc"], 0.75, log=True)
+        rows = [{"source": "graph", "value": tells.value, "never": tells.censored == "right"}]
+        if new["threshold.metric"] == "pairs/auc":
+            rows = [{"source": "graph", "value": t, "score": y} for t, y in graph.to_numpy()]
+        value = percolates or new["train.steps"]
+        rows.append({"source": "percolation", "value": value, "never": percolates is None})
+    if study == "percolation_threshold" and "scores" in tables and new["threshold.of"] != "step":
+        graphs = tables["scores"].filter(like="graph_").iloc[0].items()
+        rows = [{"source": s, "value": new[new["threshold.of"]], "score": y} for s, y in graphs]
+    if rows:
+        where = {"metric": new["threshold.metric"], "member_seed": seed}
+        added["predictions"] = pd.DataFrame([where | row for row in rows])
+    if study == "path_ambiguity" and "scores" in tables:
+        scores = tables["scores"]
+        added["coverage"] = scores[["member", "covered"]].assign(
+            of_pool=scores["train_size"] / scores["pool"]
+        )
+    if "seen_graph" in tables:
+        graph = tables["seen_graph"].astype({"unseen": float, "invalid": float})
+        added["seen_graph"] = graph.assign(auc=(1 + graph["unseen"] - graph["invalid"]) / 2)
+    if len(tables.get("iicg", ())):
+        added["iicg"] = tables["iicg"].assign(member=member)
+    return added
+
+
+def _renames_positions(old: Mapping[str, Any]) -> bool:
+    usual = old.get("model.kind") != "mamba"
+    learned = old.get("model.learned_positions", usual)
+    return learned != usual and old.get("model.positions", "auto") == "auto"
+
+
+def _path(study: str, axis: str) -> str:
+    if study in ("theorem", "percolation") and axis not in ("seed", "case"):
+        return f"task.{axis}"
+    renamed = GONE.get(axis, axis)
+    return renamed if renamed.isascii() and " " not in renamed else axis
