@@ -12,8 +12,7 @@ from emergence_jax.config import source
 from emergence_jax.config.sweep import resolve
 from emergence_jax.config.values import Flag
 from emergence_jax.store.run import Run
-from emergence_jax.sweep import devices
-from emergence_jax.sweep.cohort import Cohort
+from emergence_jax.sweep import cohort, devices
 from emergence_jax.sweep.packs import Pack
 from emergence_jax.sweep.program import Shape, program_for
 
@@ -31,7 +30,7 @@ def resolved(settings="", config=CONFIG):
 
 
 def members(settings="", config=CONFIG):
-    return [point.study.member(point.position.seed) for point in resolved(settings, config).points]
+    return [point.experiment.member(point.seed) for point in resolved(settings, config).points]
 
 
 def arguments(folder, settings="", config=CONFIG):
@@ -49,16 +48,16 @@ def trained(folder, settings="", *more, config=CONFIG):
     return Run(folder)
 
 
+def watch(monkeypatch, see):
+    """Calls `see(step, members, packs)` before each compiled call."""
+    earlier = cohort.before_updates
+    monkeypatch.setattr(cohort, "before_updates", lambda *call: (earlier(*call), see(*call)))
+
+
 def once_at(monkeypatch, step, action):
     """Calls `action` just before the first update after `step`."""
-    advance, pending = Cohort._advance, [action]
-
-    def patched(cohort, updates):
-        if cohort.step == step and pending:
-            pending.pop()()
-        advance(cohort, updates)
-
-    monkeypatch.setattr(Cohort, "_advance", patched)
+    pending = [action]
+    watch(monkeypatch, lambda now, *_: now == step and pending and pending.pop()())
 
 
 def briefly_trained(members, data, steps):

@@ -29,6 +29,10 @@ UPDATES_A_CALL = 100  # At most. A signal is noticed between two calls.
 History = list[tuple[int, dict[str, float]]]  # What the stop rule reads, at each evaluation.
 
 
+def before_updates(step: int, members: Sequence[Member], packs: Sequence[Pack]) -> None:
+    """Precedes each compiled call. Tests replace it, to watch training or to disturb it."""
+
+
 class OutOfMemory(Exception):
     """The compiled program does not fit, but may with this many lanes."""
 
@@ -116,6 +120,7 @@ class Cohort:
             self._leave()
 
     def _advance(self, updates: int) -> None:
+        before_updates(self.step, self._members, self._packs)
         span = np.array([self.step, self.step + updates], np.int32)
         with self._place.progress.timing("train"):
             there = devices.put(span, self._program.everywhere)

@@ -3,8 +3,7 @@ import shutil
 import pytest
 import tiny
 
-from emergence_jax.report import grid, page, publish
-from emergence_jax.sweep.cohort import Cohort
+from emergence_jax.report import publish
 
 
 @pytest.fixture(scope="session")
@@ -20,19 +19,13 @@ def copy(whole, tmp_path):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    """The grid's report takes longer than a tiny sweep. Its tables and warnings stay."""
-    monkeypatch.setattr(grid, "build", lambda run: page.Report("Empty"))
+    """The figures take longer than a tiny sweep. The tables and warnings stay."""
     monkeypatch.setattr(publish, "html", lambda *_: "")
 
 
 @pytest.fixture
 def calls(monkeypatch):
     """For each compiled call: the step, the members still training, and the packs."""
-    seen, advance = [], Cohort._advance
-
-    def spy(cohort, updates):
-        seen.append((cohort.step, len(cohort._members), len(cohort._packs)))
-        advance(cohort, updates)
-
-    monkeypatch.setattr(Cohort, "_advance", spy)
+    seen = []
+    tiny.watch(monkeypatch, lambda step, *sized: seen.append((step, *map(len, sized))))
     return seen
