@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from emergence_jax.views import Law, Response, Table
+from emergence_jax.views import HeatMap, Law, Response, Table
 
 DENSITY = "task.graph.density_over_threshold"
 AUC = {"AUC": "pairs/auc"}
@@ -15,6 +15,17 @@ FIGURES = [
         x_label="Density ÷ p_c",
         unit="AUC of unseen pairs",
         log="x",
+    ),
+    HeatMap(
+        "auc_by_size",
+        AUC,
+        caption="If the graph sets where models generalise, the edge is upright.",
+        x=DENSITY,
+        y="task.graph.properties",
+        x_label="Density ÷ p_c",
+        y_label="Properties",
+        unit="AUC of unseen pairs",
+        limits=(0.5, 1),
     ),
     Law(
         unit="Density ÷ p_c",

@@ -66,7 +66,7 @@ def test_each_question_about_the_hierarchy_gives_members_that_differ_in_its_size
     path = EXAMPLES / "hierarchy.py"
     settings = runpy.run_path(str(path))["QUESTIONS"][question]
     points = resolve(source.read(str(path)), settings, "float32").points
-    members = [point.study.preview(point.position.seed)[0] for point in points]
+    members = [point.preview()[0] for point in points]
     assert len({attrgetter(varies)(member) for member in members}) >= 3
 
 

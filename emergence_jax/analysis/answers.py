@@ -69,9 +69,10 @@ class Answer:
             graded = "graded" in rows and rows["graded"].all()
             share = found["threshold"] / probes["pool"].astype(float).mean()
             checked = not at(self.checks, size).empty
+            above, below = rows["high"] == np.inf, rows["low"] == 0
             flags = {
-                "not reached": not graded and (rows["high"] == np.inf).any(),
-                "reached at once": not graded and (rows["low"] == 0).any(),
+                "not reached": not graded and (above & ~below).any(),
+                "reached at once": not graded and (below & ~above).any(),
                 "falls again": "falls_again" in rows and rows["falls_again"].min() < np.inf,
                 "model-limited": not at(self.checks, size | {"less": True}).empty,
                 MAYBE_LIMITED: not checked and not at(self.checks, {"less": True}).empty,

@@ -98,11 +98,10 @@ def statistic(
         return onsets.over_seeds(onsets.highest(tables, rows["metric"].iloc[0]), rows).onset
     if name == "onset" and level is None:  # A step that never came lies past the member's last.
         steps = tables.requests.groupby("member")["step"].max()[last.index]
-        return thresholds.typical(
-            pd.DataFrame({"low": last.fillna(steps), "high": last.fillna(np.inf)})
-        )
+        return _onset(pd.DataFrame({"low": last.fillna(steps), "high": last.fillna(np.inf)}))
     if name == "onset" and level is not None:
-        return thresholds.typical(thresholds.onsets(curves, level, metric_falls(curves, level)))
+        falls = _falls(tables, rows["metric"].iloc[0], curves, level)
+        return _onset(thresholds.onsets(curves, level, falls))
     if name == "mean":
         curves = curves.dropna()
         return mean_estimate(np.trapezoid(curves, curves.index, axis=0) / max([*curves.index, 1]))
@@ -113,6 +112,21 @@ def statistic(
     return Estimate(
         *np.clip(mean_estimate(last), *((0, 1) if is_share else (None, np.inf))).tolist()
     )
+
+
+def _falls(tables: Tables, metric: str | None, curves: pd.DataFrame, level: float) -> bool:
+    """As for the run's own question, and alike at every point of the axes."""
+    for case in tables.cases.values():
+        if case["threshold.metric"] == metric and case["threshold.falls"] is not None:
+            return case["threshold.falls"]
+    every = tables.curves(str(metric), tables.requests[tables.requests["status"] != DIVERGED])
+    return metric == "loss" or metric_falls(curves if every.empty else every, level)
+
+
+def _onset(ends: pd.DataFrame) -> Estimate:
+    """If no seed has one, it has no value, and lies between the last step and infinity."""
+    never = (ends["high"] == np.inf).all()
+    return Estimate(np.nan, ends["low"].min(), np.inf) if never else thresholds.typical(ends)
 
 
 def spread(curves: pd.DataFrame) -> pd.DataFrame:

@@ -134,7 +134,11 @@ def _of_models(
     else:
         apart = on_axis or settings["search.own_seeds"]
         found = thresholds.searched_sizes(measured, apart and is_graded(settings, question, probes))
-    for (where, _), rows in zip(points, found, strict=True):
+    sizes = [[where[size] for size in question.against] for where, _ in points]
+    known = [size for size, rows in zip(sizes, found, strict=True) if len(rows)]
+    for (where, _), size, rows in zip(points, sizes, found, strict=True):
+        if rows.empty and size in known:  # A tuned value that measured nothing is no candidate.
+            continue
         if rows.empty:
             rows = pd.DataFrame([{"seed": 0, "low": 0.0, "high": np.inf, "graded": False}])
         yield rows.assign(source=MODEL, **where)

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from emergence_jax.analysis.scores import DIVERGED
 from emergence_jax.analysis.tables import Labels, Tables
 from emergence_jax.theory.transitions import (
     Transition,
@@ -25,7 +26,8 @@ _COLUMNS = ["onset", "onset_low", "onset_high", "midpoint", "end", "before", "af
 @lru_cache(maxsize=256)
 def highest(run: Tables, metric: str) -> Found:
     """Each member's highest transition, in the direction in which the curves move on average."""
-    curves, found = run.curves(metric).dropna(axis=1, how="all"), Found()
+    sound = run.requests[run.requests["status"] != DIVERGED]
+    curves, found = run.curves(metric, sound).dropna(axis=1, how="all"), Found()
     if curves.empty:
         return found
     loss = run.curves("loss").reindex_like(curves)

@@ -85,7 +85,9 @@ def _search(point: Asker, tables: Tables, asked: pd.DataFrame) -> list[Request]:
         request = point.request(number, point.on_grid(aim) if low < aim < high else aim)
         request.labels.update(aim=aim, narrows=bool(following and following.narrows))
         requests[request.member] = request
-    checked = not at(finished(asked, CHECKS), {"asked_for": purpose}).empty
+    # A check from before the range was widened has tried a value that is no longer near.
+    latest = asked[asked["round"] == asked["round"].max()]
+    checked = not at(finished(latest, CHECKS), {"asked_for": purpose}).empty
     if requests.keys() <= known and point.checks_model and not checked:
         checks = _checks(point, index, probes[probes["left_out"] == ""], graded)
         requests = {request.member: request for request in checks}

@@ -18,10 +18,10 @@ _COLUMNS = {"items": "rows", "accuracy": "model", "coverage": "coverage", "agree
 _MOST_PANELS = 9
 
 
-def add(report: Report, run: Tables, leads: bool = True) -> None:
-    """Adds the scores by k-cutoff and the count of test rows set apart, if the task has them."""
-    if "cutoff/items/0" in run.members and leads:
-        _add_scores(report, run)
+def add(report: Report, run: Tables, scores: bool = True, leads: bool = True) -> None:
+    """Adds the `scores` by k-cutoff and the count of test rows set apart, if the task has them."""
+    if "cutoff/items/0" in run.members and scores:
+        _add_scores(report, run, leads)
     if _SET_APART in run.members and run.members[_SET_APART].any():
         low, high = (int(run.members[_SET_APART].agg(end)) for end in ("min", "max"))
         count = f"{low:,}" if low == high else f"{low:,} to {high:,}, by member"
@@ -31,7 +31,7 @@ def add(report: Report, run: Tables, leads: bool = True) -> None:
         )
 
 
-def _add_scores(report: Report, run: Tables) -> None:
+def _add_scores(report: Report, run: Tables, leads: bool) -> None:
     rows, panels = [], []
     for axes, members in run.groups(run.members.dropna(subset="cutoff/items/0")):
         scores = _by_cutoff(members)
@@ -43,8 +43,8 @@ def _add_scores(report: Report, run: Tables) -> None:
             *lines({"model": scores["model"]}, marker="o"),
         ]
         cutoffs = list(medians.index)
-        panels.append(Panel(both, "k-cutoff", "accuracy", label(axes), ylim=SHARE, xticks=cutoffs))
-        if finding := _finding(scores, members, aside(axes)):
+        panels.append(Panel(both, "k-cutoff", "Accuracy", label(axes), ylim=SHARE, xticks=cutoffs))
+        if leads and (finding := _finding(scores, members, aside(axes))):
             report.finding = finding  # Of the last point, which is often the largest.
     report.findings["by_cutoff"] = rows
     report.table(
@@ -56,7 +56,7 @@ def _add_scores(report: Report, run: Tables) -> None:
     caption = f"Test accuracy by k-cutoff, where 0 is uncovered. {BAND}"
     if len(shown) < len(panels):
         caption += f" {len(shown)} of {len(panels):,} points of the axes are shown."
-    report.figure("accuracy_by_cutoff", caption, Chart(shown, sharey=True), main=True)
+    report.figure("accuracy_by_cutoff", caption, Chart(shown, sharey=True), main=leads)
 
 
 def _by_cutoff(members: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -37,9 +37,8 @@ class Line(NamedTuple):
 def line(values: Curve, **look: Any) -> Line:
     """A series or estimates by x, or the median and band of a table with a column for each seed."""
     if isinstance(values, Mapping):
-        return Line(
-            pd.DataFrame(values.values(), list(values), Estimate._fields).dropna(how="all"), look
-        )
+        points = pd.DataFrame(values.values(), list(values), Estimate._fields)
+        return Line(points.dropna(subset="value"), look)
     is_one = isinstance(values, pd.Series)
     return Line(values.astype(float).dropna().to_frame("value") if is_one else spread(values), look)
 
@@ -56,11 +55,11 @@ def lines(
     """
     colours = style.colours(len(curves), ordered)
     drawn = [
-        line(values, color=colour, label=None if key else str(name), **look)
+        line(values, color=colour, label=None if key else str(name).replace("_", " "), **look)
         for (name, values), colour in zip(curves.items(), colours, strict=True)
     ]
     if key and any(len(one.points) for one in drawn):
-        drawn.append(line(pd.Series(), color=style.GREY, label=key, **look))
+        drawn.append(line(pd.Series(), color=style.GREY, label=key.replace("_", " "), **look))
     return drawn
 
 
@@ -103,7 +102,7 @@ class Panel:
                     axes.fill_between(*interval, color=drawn.get_color(), alpha=0.18, linewidth=0)
         if self.mark:
             self.mark(axes)
-        axes.set(xlabel=self.x, ylabel=self.y, title=self.title)
+        axes.set(xlabel=self.x, ylabel=self.y, title=self.title.replace("_", " "))
         if ticks is not None:
             axes.set_xticks(ticks)
         for which in self.log:
@@ -127,7 +126,7 @@ class HeatMap:
 
     def draw(self, axes: Axes) -> None:
         image = self._mesh(axes) if self.log else self._grid(axes)
-        axes.set(xlabel=self.x, ylabel=self.y, title=self.title)
+        axes.set(xlabel=self.x, ylabel=self.y, title=self.title.replace("_", " "))
         axes.figure.colorbar(image, ax=axes, label=self.unit)
 
     def _mesh(self, axes: Axes) -> ScalarMappable:

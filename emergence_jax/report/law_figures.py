@@ -14,7 +14,7 @@ from emergence_jax.analysis.scores import STEP
 from emergence_jax.analysis.tables import Tables
 from emergence_jax.report.charts import Chart, Line, Panel, level, line, lines
 from emergence_jax.report.law import law
-from emergence_jax.report.page import Report, label, short, thinned
+from emergence_jax.report.page import Report, label, short, thinned, words
 from emergence_jax.views import Law
 
 _MOST_PANELS = 12
@@ -41,7 +41,7 @@ def add(report: Report, run: Tables, answers: list[Answer], view: Law) -> None:
             partial(_response, run, view, True),
             "The same against the fitted threshold. Where the law holds, all cross the level at 1.",
         ),
-        "local_slopes": (_slopes, "The exponent between neighbouring sizes, with its interval."),
+        "local_slopes": (partial(_slopes, view), "The exponent between neighbouring sizes."),
         "ratios": (
             partial(_ratios, view),
             "The models' threshold over that of each predictor, at each size.",
@@ -100,8 +100,8 @@ def _law(view: Law, answer: Answer) -> Iterator[Panel]:
     ticks = sorted(set(x_of(answer.table))) if len(sizes) == 1 else None
     yield Panel(
         drawn,
-        view.x_label or axis,
-        view.unit or short(answer.question.of),
+        view.x_label or (axis if len(sizes) > 1 else words(sizes[0])),
+        view.unit or words(answer.question.of),
         title,
         log="xy",
         xticks=ticks,
@@ -123,18 +123,19 @@ def _response(run: Tables, view: Law, folded: bool, answer: Answer) -> Iterator[
     if not folded:
         drawn += lines(predicted, ordered=True, key=answer.closest(), ls="--", lw=1)
 
-    x = (view.unit or short(question.of)) + (" ÷ fitted threshold" if folded else "")
-    yield Panel(drawn, x, question.metric, label(answer.axes), log="x", mark=level(question.level))
+    x = (view.unit or words(question.of)) + (" ÷ fitted threshold" if folded else "")
+    y = words(question.metric)
+    yield Panel(drawn, x, y, label(answer.axes), log="x", mark=level(question.level))
 
 
-def _slopes(answer: Answer) -> Iterator[Panel]:
+def _slopes(view: Law, answer: Answer) -> Iterator[Panel]:
     if len(answer.slopes()) > 1:
         (size,), slopes = answer.question.against, {}
         for source in filter(None, [MODEL, answer.closest()]):
             local = answer.slopes(source).items()
             slopes[source] = {(a * b) ** 0.5: found.estimate for (a, b), found in local}
-        drawn = lines(slopes, marker="o")
-        yield Panel(drawn, short(size), "local exponent", label(answer.axes), log="x")
+        drawn, x = lines(slopes, marker="o"), view.x_label or words(size)
+        yield Panel(drawn, x, "Local exponent", label(answer.axes), log="x")
 
 
 def _ratios(view: Law, answer: Answer) -> Iterator[Panel]:
@@ -145,7 +146,8 @@ def _ratios(view: Law, answer: Answer) -> Iterator[Panel]:
             predicted = answer.sources[source]
             ratios[source] = {x: thresholds.ratio(models[x], predicted, [size]) for x in models}
         drawn, title = lines(ratios, marker="o"), label(answer.axes)
-        yield Panel(drawn, short(size), "models ÷ predictor", title, log="xy", mark=level(1))
+        x = view.x_label or words(size)
+        yield Panel(drawn, x, "Models ÷ predictor", title, log="xy", mark=level(1))
 
 
 def _learning(run: Tables, answer: Answer) -> Iterator[Panel]:
@@ -162,4 +164,4 @@ def _learning(run: Tables, answer: Answer) -> Iterator[Panel]:
     drawn = lines(curves(metric), ordered=True)
     if partner := on_training_data(metric, run.members.columns):
         drawn += lines(curves(partner), ordered=True, key="on training data", ls="--", lw=1)
-    yield Panel(drawn, "step", metric, label(answer.axes | size), log="x")
+    yield Panel(drawn, "Step", words(metric), label(answer.axes | size), log="x")

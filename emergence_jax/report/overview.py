@@ -3,6 +3,7 @@
 from emergence_jax.analysis.curves import on_training_data
 from emergence_jax.analysis.tables import Tables
 from emergence_jax.papers import by_cutoff
+from emergence_jax.report.page import words
 from emergence_jax.views import Curves, HeatMap, Onsets, Table, View
 
 _MOST_PANELS = 9
@@ -34,7 +35,10 @@ def overview(run: Tables, lead: str | None) -> list[View]:
     if len(run.axes) > 1:  # Over the two axes with the most values.
         x, y, *_ = sorted(run.axes, key=lambda axis: -run.requests[axis].astype(str).nunique())
         caption = f"The last {main}, and beside it the step at which it begins to jump."
-        for statistic, unit in (("median", f"Last {main}"), ("transition", "Onset, in steps")):
+        for statistic, unit in (
+            ("median", f"{words(main)} at the end"),
+            ("transition", "Onset, in steps"),
+        ):
             views.append(
                 HeatMap("heat_map", [main], "", caption, unit, statistic=statistic, x=x, y=y)
             )

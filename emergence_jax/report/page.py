@@ -13,6 +13,7 @@ from emergence_jax.theory.estimate import Estimate
 from emergence_jax.theory.power_law import PowerLaw
 
 MAX_ROWS = 60  # Of a table on a page or a terminal. The run's CSV files hold all rows.
+_SHORT_FOR = {"id": "in-domain", "ood": "out-of-domain", "auc": "AUC"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,14 @@ def short(path: str) -> str:
     return path if " " in path else path.rpartition(".")[2]
 
 
+def words(name: str) -> str:
+    """A setting's or a metric's name on an axis: `task.train_size` is "Train size"."""
+    text = re.sub(r"^(task|model|optimizer|train)\.(\w+\.)*", "", name)
+    text = text if " " in text else text.replace("_", " ").replace("/", ", ")
+    text = re.sub(r"\b(id|ood|auc)\b", lambda match: _SHORT_FOR[match[0]], text)
+    return text[0].upper() + text[1:] if len(text) > 1 else text
+
+
 def label(axes: Mapping[str, Any]) -> str:
     """Axis values in few words: `learning_rate = 0.001, n = 12`."""
     return ", ".join(
@@ -110,14 +119,17 @@ def exponent(law: PowerLaw) -> str:
 
 def cell(value: Any) -> str:
     if isinstance(value, Estimate):
-        interval = "" if not value.high > value.low else f" [{cell(value.low)}, {cell(value.high)}]"
-        return cell(value.value) + interval
+        middle, low, high = map(cell, value)
+        if math.isnan(value.value) and value.high == math.inf:
+            return f"> {low}"
+        return middle if low == high else f"{middle} [{low}, {high}]"
     if value is None or value is pd.NA or value != value:
         return "–"
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return str(value)
     number = float(value)
-    return f"{number:,.0f}" if abs(number) >= 100 or number.is_integer() else f"{number:.3g}"
+    whole = 100 <= abs(number) < 1e15 or (abs(number) < 100 and number.is_integer())
+    return f"{number:,.0f}" if whole else f"{number:.3g}"
 
 
 def cells(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

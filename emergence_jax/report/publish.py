@@ -77,7 +77,7 @@ def build(run: Run, level: float | None = None, metric: str | None = None) -> pa
     elif not listed and known:
         listed = overview.overview(run, lead)
     views.add(report, run, analyse(run, level, metric), listed)
-    by_cutoff.add(report, run, leads=not (asked or lead))
+    by_cutoff.add(report, run, scores=not asked, leads=not lead)
     report.finding = report.finding or "There are no results yet."
     if not run.finished:
         report.warnings.append("The run is not finished.")

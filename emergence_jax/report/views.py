@@ -14,14 +14,15 @@ from emergence_jax.analysis.findings import Findings
 from emergence_jax.analysis.tables import Labels, Tables, split
 from emergence_jax.report import charts, law, law_figures
 from emergence_jax.report.charts import Chart, Drawing, Panel, lines
-from emergence_jax.report.page import Report, aside, cell, label, short, short_axes, thinned
+from emergence_jax.report.page import Report, aside, cell, label, short_axes, thinned, words
+from emergence_jax.report.style import GREY
 
 _MOST_PANELS, _MOST_LINES = 12, 10  # Of a figure and of a panel. The tables hold everything.
 _MEANINGS = {
     "last": "the last value, as the mean over seeds with its 95% interval",
     "median": "the last value, as the median over seeds",
     "mean": "the mean over training, with its 95% interval over seeds",
-    "onset": "the first step at the level with a 95% interval. A seed without one is a bound",
+    "onset": "the first step{}, with its 95% interval. A seed without one is a bound",
     "transition": "the step at which the curve begins to jump",
 }
 
@@ -46,6 +47,11 @@ def add(report: Report, run: Tables, findings: Findings, listed: Sequence[views.
             _figure(report, run, together)
 
 
+def _meaning(view: views.View) -> str:
+    level = "" if view.level is None else f" at the level {view.level:g}"
+    return f"Shown is {_MEANINGS[view.statistic].format(level)}"
+
+
 def _rows(run: Tables, view: views.View, metrics: views.Metrics) -> pd.DataFrame:
     return long_rows(run, metrics, view.where, roles="role" in (*view.by, *view.where))
 
@@ -60,7 +66,7 @@ def _figure(report: Report, run: Tables, listed: Sequence[Any]) -> None:
             panels.setdefault(label(axes), []).extend(draw(run, view, part, title))
     each = max(map(len, panels.values()), default=1) or 1
     shown, first = thinned(list(panels.values()), max(_MOST_PANELS // each, 1)), listed[0]
-    caption = BAND if isinstance(first, views.Curves) else f"Shown is {_MEANINGS[first.statistic]}."
+    caption = BAND if isinstance(first, views.Curves) else f"{_meaning(first)}."
     if len(shown) < len(panels):
         caption += f" {len(shown)} of {len(panels):,} settings are shown."
     chart = Chart(
@@ -91,9 +97,15 @@ def _curves(run: Tables, view: views.Curves, rows: pd.DataFrame, title: str) -> 
         solid = {name: solid[name].set_axis(solid[name].index / t) for name, t in midpoints.items()}
         solid, x = solid if len(solid) > 1 else {}, "Step ÷ the jump's midpoint"
     drawn, beside = lines(solid), _rows(run, view, view.dashed)
+    if view.title and len(view.metrics) == 1 and list(solid) == list(view.metrics):
+        drawn[0].look["label"] = None  # The title names it.
     for name, part in beside[beside["chain"].isin(rows["chain"])].groupby("label", sort=False):
-        drawn += lines(curves(part), key=name, ls="--", lw=1)
-    yield Panel(drawn, x, view.unit or rows["label"].iloc[0], title, log="x", ylim=_limits(rows))
+        if len(dashed := curves(part)) == len(solid):  # Each takes the colour of its partner.
+            drawn += lines(dashed, key=name, ls="--", lw=1)
+        else:
+            look = {"color": GREY, "label": name, "ls": "--", "lw": 1}
+            drawn += [charts.line(values, **look) for values in dashed.values()]
+    yield Panel(drawn, x, _unit(view, rows), title, log="x", ylim=_limits(rows))
 
 
 def _response(run: Tables, view: views.Response, rows: pd.DataFrame, title: str) -> Iterator[Panel]:
@@ -106,7 +118,7 @@ def _response(run: Tables, view: views.Response, rows: pd.DataFrame, title: str)
         name: {x: statistic(run, at, view.statistic, view.level) for x, at in part.groupby(view.x)}
         for name, part in _series(view, rows).items()
     }
-    axes = view.x_label or short(view.x), view.unit or rows["label"].iloc[0]
+    axes = view.x_label or words(view.x), _unit(view, rows)
     limits = _limits(rows) if view.statistic in ("last", "median") else None
     ticks = sorted(set(rows[view.x].dropna()))
     yield Panel(lines(found, marker="o"), *axes, title, view.log, limits, ticks)
@@ -128,8 +140,9 @@ def _heat_map(
             values = {
                 yx: statistic(run, at, view.statistic, view.level).value for yx, at in by_cell
             }
-            cells = pd.Series(values).unstack(sort=False)
-        axes = view.x_label or short(view.x), view.y_label or short(view.y)
+            ys, xs = (list(dict.fromkeys(side)) for side in zip(*values, strict=True))
+            cells = pd.DataFrame([[values.get((y, x)) for x in xs] for y in ys], ys, xs, float)
+        axes = view.x_label or words(view.x), view.y_label or words(view.y)
         limits = (view.limits[0], view.limits[1]) if view.limits else None
         heading = "\n".join(filter(None, [name, title]))
         yield charts.HeatMap(cells, *axes, heading, view.unit, limits, log=over_steps)
@@ -140,6 +153,10 @@ _DRAW: dict[type, Any] = {
     views.Response: _response,
     views.HeatMap: _heat_map,
 }
+
+
+def _unit(view: views.View, rows: pd.DataFrame) -> str:
+    return view.unit or words(rows["label"].iloc[0])
 
 
 def _limits(rows: pd.DataFrame) -> tuple[float, float] | None:
@@ -157,7 +174,7 @@ def _table(report: Report, run: Tables, view: views.View) -> None:
                 row[name] = found.value if view.statistic == "median" else found
             table.append(row)
     report.findings.setdefault(view.name, []).extend(table)
-    caption = f"{view.caption} Shown is {_MEANINGS[view.statistic]}:".strip()
+    caption = f"{view.caption} {_meaning(view)}:".strip()
     report.table(caption, short_axes(table))
     ends = rows[rows["step"] == rows.groupby(["member", "label"])["step"].transform("max")]
     if view.statistic in ("last", "median") and len(lost := ends[ends["value"].isna()]):
@@ -188,7 +205,7 @@ def _span(view: views.View, table: list[Labels], name: str, axes: Sequence[str])
 def _onsets(report: Report, run: Tables, view: views.Onsets) -> None:
     names, table = names_in(run, view.metrics), list[Labels]()
     found = {metric: onsets.highest(run, metric) for metric in names.values()}
-    for axes, members in run.groups(run.requests.query("role != 'superseded'")):
+    for axes, members in run.groups(_rows(run, view, view.metrics)):
         jumps = {name: onsets.over_seeds(found[metric], members) for name, metric in names.items()}
         table += [
             axes
@@ -197,7 +214,7 @@ def _onsets(report: Report, run: Tables, view: views.Onsets) -> None:
             | {part: getattr(jump, part).value for part in ("midpoint", "width", "height")}
             | {"loss change": jump.loss_change.value}
             for name, jump in jumps.items()
-            if jump.found
+            if jump.found or view.phases
         ]
         if view.phases:
             phases = onsets.find_phases(jumps)

@@ -14,8 +14,8 @@ from scipy.special import expit
 
 from emergence_jax import Run, figures
 from emergence_jax.cli import main
-from emergence_jax.report import grid
-from emergence_jax.report.publish import publish
+from emergence_jax.report.publish import build, publish
+from emergence_jax.views import Curves, Onsets, Table
 
 STEPS = np.arange(0, 2001, 50)
 RATES, DECAYS = [0.001, 0.002, 0.003, 0.004], [0.1, 0.2, 0.3]
@@ -29,17 +29,17 @@ def folder(tmp_path_factory):
 def planted(folder, curve, seeds=2, **config):
     """A run over two axes whose members have these curves of `id_accuracy`."""
     run, axes = Run(folder), ["optimizer.learning_rate", "optimizer.weight_decay"]
-    run.header["axes"] = axes
-    run.header["config"] |= config
+    run.axes, run.cases = axes, {"": run.cases[""] | config}
     points = pd.MultiIndex.from_product([RATES, DECAYS, range(seeds)], names=[*axes, "seed"])
-    run.members = points.to_frame(index=False).assign(member=list(map(str, points)), status="done")
+    names, first = list(map(str, points)), run.requests.iloc[0].drop(["member", "chain", "seed"])
+    requests = [first.to_dict() | dict(zip(points.names, p, strict=True)) for p in points]
+    run.requests = pd.DataFrame(requests).assign(member=names, chain=names)
     frames = []
     for point in points:
         values = curve(*point)
         for metric, own in {"id_accuracy": values, "train_accuracy": 1, "loss": 1}.items():
             rows = {"member": str(point), "step": STEPS[: len(values)], "metric": metric}
             frames.append(pd.DataFrame(rows | {"value": own}))
-            run.members.loc[run.members["member"] == str(point), metric] = np.ravel(own)[-1]
     run.metrics = pd.concat(frames)
     return run
 
@@ -49,19 +49,62 @@ def sigmoid(rate, decay, seed):
 
 
 def test_every_member_has_an_onset_although_few_are_drawn(folder):
-    report = grid.build(planted(folder, sigmoid, seeds=17))
+    report = build(planted(folder, sigmoid, seeds=17))
     table = report.tables["onsets"].query("metric == 'id_accuracy'")
     assert len(table) == 12 * 17
     rates = table["optimizer.learning_rate"]
     assert table["midpoint"].tolist() == pytest.approx(list(1 / rates), rel=0.05)
     assert [row["seeds with one"] for row in report.findings["transitions"]] == ["17 of 17"] * 12
-    assert report.finding.endswith("and jumps in 204 of 204 members.")
+    assert report.finding.startswith("id_accuracy ends between 0.7 ")
+
+
+def shown(run, *views):
+    run.header["page"]["figures"] = views
+    return build(run)
+
+
+def test_a_seed_that_never_crosses_is_a_bound(folder):
+    def onsets(never):
+        run = planted(folder, lambda rate, _, seed: sigmoid(rate, seed in never, 0), seeds=4)
+        report = shown(run, Table("half", ["id_accuracy"], statistic="onset", level=0.5))
+        return report.findings["half"][0]["id_accuracy"].value, report.text()
+
+    assert onsets(never=[])[0] == pytest.approx(1000, rel=0.05)
+    assert onsets(never=[0, 1])[0] > 1400  # Were those two dropped, it would stay at 1,000.
+    assert onsets(never=range(4))[1].count("> 2,000") == 12
+
+
+def test_one_curve_has_one_onset_in_every_view(folder):
+    question = {"threshold.metric": "id_accuracy", "threshold.level": 0.5}
+    run = planted(folder, lambda rate, _, seed: sigmoid(rate * 1.2**seed, 0, 0), 4, **question)
+    # Neither a control nor a member that diverged counts in any of them.
+    run.requests.loc[run.requests["seed"] == 2, "status"] = "diverged"
+    run.requests.loc[run.requests["seed"] == 3, "role"] = "control"
+    run.requests["member_seed"], metric = run.requests["seed"], ["id_accuracy"]
+    found = shown(
+        run,
+        Table("at_level", metric, statistic="onset", level=0.5),
+        Table("jumps", metric, statistic="transition"),
+        Onsets("transitions", metric),
+    ).findings
+    at_level, jumps = ([row[metric[0]].value for row in found[t]] for t in ("at_level", "jumps"))
+    assert at_level[0] == pytest.approx(1000 / 1.2**0.5, rel=0.03)
+    assert at_level == pytest.approx([size["threshold"] for size in found["thresholds"]])
+    assert jumps == pytest.approx([row["onset"] for row in found["transitions"]])
+
+
+def test_labels_are_words(folder):
+    view = Curves("curves", ["id_accuracy"], by=["optimizer.weight_decay"])
+    figure = shown(planted(folder, sigmoid), view).parts[0].draw()
+    assert figure.axes[0].get_ylabel() == "In-domain accuracy"
+    assert figure.axes[0].get_title() == "learning rate = 0.001"
+    assert figure.legends[0].texts[0].get_text() == "weight decay = 0.1"
 
 
 def test_a_stop_rule_leaves_the_onset_between_its_two_evaluations(folder):
     run = planted(folder, lambda *_: [0.04, 0.04, 0.99], **{"train.stop.metric": "id_accuracy"})
-    run.members["status"] = "reached"
-    first, *_ = grid.build(run).findings["transitions"]
+    run.requests["status"] = "reached"
+    first, *_ = build(run).findings["transitions"]
     assert [first["low"], first["high"], first["height"]] == pytest.approx([50, 100, 0.95], 0.02)
 
 
@@ -119,4 +162,4 @@ def test_a_read_only_run_is_reported_and_left_as_it_is(folder, tmp_path, monkeyp
 
 def test_a_level_is_refused_where_there_is_no_threshold(folder, capsys):
     assert main(["report", str(folder), "--level", "0.5"]) == 2
-    assert "'grid' has none" in capsys.readouterr().err
+    assert "has none to refit" in capsys.readouterr().err

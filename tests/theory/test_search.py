@@ -1,36 +1,38 @@
 import numpy as np
 import pytest
 
-from emergence_jax.theory.search import bracket, geometric_grid, next_round, next_sizes, search
+from emergence_jax.theory.search import bisection, bracket_of, next_round
 
-GRID = geometric_grid(1.12, 5000)
+GRID = np.unique(np.geomspace(1, 5000, 76).round()).tolist()
 
 
-@pytest.mark.parametrize("count", [1, 2, 5])
-def test_any_threshold_ends_between_two_neighbours_of_the_grid(count):
-    rng = np.random.default_rng(0)
-    for threshold, guess in np.exp(rng.uniform(0.1, np.log(5000), (200, 2))):
-        outcomes, rounds = {}, 0
-        while sizes := next_sizes(GRID, outcomes, guess, count):
-            assert len(sizes) <= count
-            outcomes |= {size: size >= threshold for size in sizes}
-            rounds += 1
-        low, high = bracket(outcomes)
-        assert low < threshold <= high == GRID[GRID.index(low) + 1]
-        assert rounds <= 2 * np.log2(len(GRID)) + 2
+def bisected(threshold, guess):
+    tried = []
+    return bisection(GRID, lambda size: tried.append(size) or size >= threshold, guess), tried
+
+
+def test_any_threshold_ends_between_two_neighbours_of_the_grid():
+    for threshold, guess in np.exp(np.random.default_rng(0).uniform(0.1, np.log(5000), (200, 2))):
+        high, tried = bisected(threshold, guess)
+        low = GRID[GRID.index(high) - 1]
+        assert low < threshold <= high and {low, high} <= set(tried)
+        # It walks there by factors of up to 2, in strides that first have to grow.
+        assert len(tried) <= 1.5 * abs(np.log2(threshold / guess)) + 7
 
 
 def test_a_good_guess_needs_two_probes():
-    assert len(search(GRID, lambda size: size >= 1000, guess=1000)) == 2
+    assert len(bisected(1000, guess=1000)[1]) == 2
 
 
-def test_a_target_that_is_never_reached_has_no_upper_end():
-    assert bracket(search(GRID, lambda size: False, guess=100)) == (5000, None)
-    assert bracket(search(GRID, lambda size: True, guess=100)) == (None, 1)
+@pytest.mark.parametrize(("threshold", "ends"), [(1e9, (5000, np.inf)), (0, (0, 1))])
+def test_a_threshold_outside_the_grid_has_an_open_end(threshold, ends):
+    tried = np.array(bisected(threshold, guess=100)[1])
+    assert bracket_of(tried, tried >= threshold) == ends
 
 
 def test_outcomes_that_are_not_monotone_widen_the_bracket():
-    assert bracket({10: False, 20: True, 30: False, 40: True, 50: True}) == (10, 40)
+    passed = np.array([False, True, False, True, True])
+    assert bracket_of(np.array([10.0, 20, 30, 40, 50]), passed) == (10, 40)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import networkx as nx
@@ -11,7 +12,8 @@ from tasks.language.twins import SMALL
 
 from emergence_jax.analysis.onsets import find_phases
 from emergence_jax.cli import main
-from emergence_jax.report import density, overgeneralization, phases
+from emergence_jax.config import source
+from emergence_jax.report.publish import build
 from emergence_jax.store.run import Run
 from emergence_jax.tasks.language.graph import draw_graph
 from emergence_jax.tasks.language.predictors import connected_pairs
@@ -43,24 +45,31 @@ def sweep(tmp_path_factory):
     return path, len(traces)
 
 
-def with_curves(path, curves):
-    """The run, had every member these curves."""
+def shown_as(path, config):
+    """The run with the figures of another config."""
     run = Run(path)
+    run.header["page"]["figures"] = source.read(f"{config}:smoke").values["figures"]
+    return run
+
+
+def with_curves(path, curves, config):
+    """The report, had every member these curves."""
+    run = shown_as(path, config)
     frames = [
         pd.DataFrame({"member": name, "step": STEPS, "metric": metric, "value": values})
         for name in Run(path).members["member"]
         for metric, values in curves.items()
     ]
     run.metrics = pd.concat(frames, ignore_index=True)
-    return run
+    return build(run)
 
 
 def rise(at):
     return expit(6 * np.log(STEPS / at))
 
 
-def draw_last_group(report):
-    figures = [part.draw() for part in report.parts if part.draw and part.name.endswith("_2")]
+def drawn(report):
+    figures = [part.draw() for part in report.parts if part.draw]
     assert all(p.get_xlabel() and p.get_ylabel() for figure in figures for p in figure.axes)
     for figure in figures:
         assert_readable(figure)
@@ -75,10 +84,11 @@ def test_a_grid_of_seeds_and_densities_is_traced_once(sweep):
 
 def test_the_report_has_each_members_graph_and_some_generations(sweep):
     path, _ = sweep
-    sparse, dense = json.loads((path / "summary.json").read_text())["densities"]
-    assert sparse["÷ threshold"] < 1 < dense["÷ threshold"]
-    assert sparse["percolates"] is None and 1 < dense["percolates"] < 20
-    assert sparse["the graph's AUC"] < 0.52 < dense["the graph's AUC"]
+    summary = json.loads((path / "summary.json").read_text())
+    (sparse, dense), (never, early) = summary["densities"], summary["percolates"]
+    assert sparse["task.graph.density"] < sparse["p_c"][0] < dense["task.graph.density"]
+    assert never["D(t) percolates"] == [None, 20, None] and 1 < early["D(t) percolates"][0] < 20
+    assert sparse["The graph's AUC"][0] < 0.52 < dense["The graph's AUC"][0]
     written = Run(path).table("generations")
     assert written["step"].value_counts().to_dict() == {10: 6, 20: 6}
     assert "&lt;unscramble&gt;" in (path / "report.html").read_text()
@@ -95,15 +105,15 @@ def test_phases_groups_what_rises_together_and_says_none_of_a_smooth_curve(sweep
         "unscramble/exact/4-6": rise(2100),
         "likelihood/seen": rise(100) - 3,
     }
-    report = phases.build(with_curves(sweep[0], curves))
+    report = with_curves(sweep[0], curves, "phases")
     found = [phase["abilities"] for phase in report.findings["phases"][:2]]
     assert found == [["grammar"], ["conditional generation", "unscrambling, exact"]]
-    assert report.finding == "What rises first: grammar in 2 of 2 settings."
+    assert re.match(r"What rises suddenly .*: grammar in steps .*; then cond", report.finding)
     by_metric = {row["metric"]: row for row in report.findings["transitions"]}
-    assert by_metric["free/grammatical"]["midpoint"].value == pytest.approx(100, rel=0.05)
-    assert by_metric["free/grammatical"]["loss_change"].value == pytest.approx(-1.6, abs=0.1)
-    assert by_metric["free/descriptive"]["found"] == 0 and "none" in report.text()
-    assert len(draw_last_group(report)) == 3
+    assert by_metric["grammar"]["midpoint"] == pytest.approx(100, rel=0.05)
+    assert by_metric["grammar"]["loss change"] == pytest.approx(-1.6, abs=0.1)
+    assert by_metric["descriptive types"]["seeds with one"] == "0 of 2"
+    assert len(drawn(report)) == 3
 
 
 @pytest.mark.parametrize(
@@ -122,30 +132,30 @@ def test_a_long_tail_joins_two_phases_only_if_the_seeds_cannot_part_them(scales,
     assert [names for names, _, _ in find_phases(found)] == expected
 
 
-@pytest.mark.parametrize(
-    ("midpoints", "in_order"), [((100, 300, 1e6), 2), ((300, 100, 900), 0), ((100, 1e6, 1e6), 0)]
-)
-def test_overgeneralization_judges_the_order_of_distances(sweep, midpoints, in_order):
+def test_each_distance_has_its_onset_or_a_bound(sweep):
+    midpoints = 100, 300, 1e6
     curves = {
         f"distance/{score}/{distance}": rise(at)
         for score in ("both", "operands")
         for distance, at in enumerate(midpoints)
     }
-    report = overgeneralization.build(with_curves(sweep[0], curves))
-    assert [row["in_order"] for row in report.findings["order"]] == [in_order] * 2
-    nearest, _, farthest = report.findings["distances"][3:]
-    assert nearest["step"].value == pytest.approx(midpoints[0], rel=0.02)
-    assert nearest["connected"] > 0 == farthest["connected"]
-    assert len(draw_last_group(report)) == 1
+    report = with_curves(sweep[0], curves, "overgeneralization")
+    row = report.findings["onsets_by_distance"][-1]
+    assert [row[f"distance {d}"].value for d in (0, 1)] == pytest.approx([100, 300], rel=0.06)
+    assert "> 10,000" in report.text()
+    row = report.findings["last_by_distance"][-1]
+    assert row["joined 0"].value > 0 == row["joined 2"].value
+    assert len(drawn(report)) == 1
 
 
 def test_the_lead_of_a_distance_is_its_mean_over_steps_not_over_evaluations(sweep):
     nats = STEPS / 1000, np.zeros(len(STEPS)), np.zeros(len(STEPS))
     curves = {f"composition/descriptor/{d}": values for d, values in enumerate(nats)}
-    report = overgeneralization.build(with_curves(sweep[0], curves))
+    report = with_curves(sweep[0], curves, "overgeneralization")
     lead = report.findings["leads"][0]
-    assert lead["0 over 1"].value == pytest.approx(5, rel=0.01) and lead["1 over 2"].value == 0
-    assert "distance 0 leads distance 1 by 5" in report.finding
+    assert lead["Descriptors: 0 over 1"].value == pytest.approx(5, rel=0.01)
+    assert lead["Descriptors: 1 over 2"].value == 0
+    assert report.finding.startswith("The lead of distance 0 over 1, in nats, lies at 5")
 
 
 def test_the_jump_is_laid_to_the_role_whose_loss_falls_with_it(sweep):
@@ -156,7 +166,7 @@ def test_the_jump_is_laid_to_the_role_whose_loss_falls_with_it(sweep):
         "role_loss/preposition": 1 - rise(3000),
         "loss": -np.log(STEPS),
     }
-    report = phases.build(with_curves(sweep[0], curves))
+    report = with_curves(sweep[0], curves, "phases")
     change = {row["metric"]: row for row in report.findings["jump"]}
     assert change["role_loss/preposition"]["during"].value == pytest.approx(-0.8, abs=0.05)
     assert change["role_loss/verb"]["during"].value == pytest.approx(0, abs=0.01)
@@ -164,17 +174,11 @@ def test_the_jump_is_laid_to_the_role_whose_loss_falls_with_it(sweep):
     assert drift["during"].value == pytest.approx(drift["before"].value, rel=0.01)
 
 
-def test_one_distance_alone_is_in_no_order(sweep):
-    run = with_curves(sweep[0], {f"distance/{s}/0": rise(100) for s in ("both", "operands")})
-    assert [row["in_order"] for row in overgeneralization.build(run).findings["order"]] == [0, 0]
-
-
-@pytest.mark.parametrize("module", [phases, overgeneralization, density])
-def test_reports_cope_with_a_run_that_has_no_graphs_yet(sweep, module, monkeypatch):
-    run = Run(sweep[0])
-    monkeypatch.setattr(run, "table", lambda name: pd.DataFrame())
-    figures = [part.draw() for part in module.build(run).parts if part.draw]
-    assert figures
+@pytest.mark.parametrize("config", ["phases", "overgeneralization", "density"])
+def test_reports_cope_with_a_run_that_has_no_graphs_yet(sweep, config):
+    run = shown_as(sweep[0], config)
+    run.measurements = {}
+    assert any(part.draw for part in build(run).parts)
 
 
 def test_connected_pairs_agree_with_networkx():

@@ -1,12 +1,10 @@
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
+from experiment.rehearsal import at_the_end, rehearsed
 
-from emergence_jax.cli import main
 from emergence_jax.errors import UsageError
-from emergence_jax.studies.data_design import DesignedTask
+from emergence_jax.report.publish import build
+from emergence_jax.tasks.composition.designed import DesignedTask
 from emergence_jax.tasks.composition.task import CompositionTask
 
 
@@ -42,14 +40,16 @@ def test_refuses_what_it_cannot_design_for(settings, message):
         DesignedTask(**settings).check()
 
 
-@pytest.mark.slow
-def test_reports_the_ratio_of_the_two_orders(tmp_path):
-    tiny = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=2", "seeds=0"]
-    flags = [f"--config.{flag}" for flag in tiny]
-    assert main(["sweep", "--config", "data_design:smoke", "--workdir", str(tmp_path), *flags]) == 0
-    table = pd.read_csv(tmp_path / "tables" / "coverage_thresholds.csv")
-    sizes = table.query("source == 'true coverage' and k == 2").set_index("task.design_k")["n_req"]
-    savings = json.loads((tmp_path / "summary.json").read_text())["savings"]
-    saving = {row["for"]: row["saving"] for row in savings}
-    assert saving["coverage, k = 2"] == pytest.approx(sizes[0] / sizes[2])
-    assert "models" not in saving  # Two steps reach no target, so there is nothing to compare.
+def test_reports_the_ratio_of_the_two_orders():
+    def curves(member):
+        needed = {0: 150, 2: 120}[member.task.design_k]
+        odds = 1.5 * (member.task.train_size / needed) ** 8
+        return at_the_end(member, id_accuracy=odds / (1 + odds))
+
+    run = rehearsed("data_design:smoke", "", curves, measured=["predictions"])
+    compared = [row for row in build(run).findings["comparisons"] if isinstance(row["over"], dict)]
+    ratios = {row["source"]: row["ratio"] for row in compared}
+    assert ratios["model"] == pytest.approx(120 / 150, rel=0.01)
+    passed = run.measured("predictions").query("source == 'true_coverage_k2' and score >= 0.6")
+    sizes = passed.groupby("task.design_k")["value"].min()
+    assert ratios["true_coverage_k2"] == pytest.approx(sizes[2] / sizes[0], rel=0.05)

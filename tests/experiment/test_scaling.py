@@ -1,54 +1,25 @@
-"""The study `scaling` on a user's task, through the command line."""
+"""A search on a user's task, through the command line."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from experiment.planted import EXPONENT
+from experiment.rehearsal import at_the_end, rehearsed
+from experiment.searches import PLANTED, assert_finds, fit_of, planted, summary_of
 from scipy.special import expit, logit
 
 from emergence_jax import Batch, Task, run_sweep, setting
-from emergence_jax.analysis import thresholds
-from emergence_jax.analysis.scaling import Answer, Question
+from emergence_jax.analysis.findings import analyse
 from emergence_jax.cli import main
 from emergence_jax.store.run import Run
-from emergence_jax.studies.scaling import Scaling
 from emergence_jax.tasks.composition.task import CompositionTask
-from emergence_jax.theory.response import margins
 from emergence_jax.training.task import TASK_AT_WORK
-
-PLANTED, EXPONENT = Path(__file__).with_name("planted.py"), 2.2
-
-
-@pytest.fixture(autouse=True)
-def no_drawing(monkeypatch):
-    monkeypatch.setattr("emergence_jax.report.publish._draw", lambda *_: "")
-    monkeypatch.setattr("emergence_jax.report.scaling.provisional", lambda run: "")
-
-
-def summary_of(folder):
-    return json.loads((folder / "summary.json").read_text())
-
-
-def planted(folder, settings=""):
-    assert tiny.sweep(folder, settings, config=PLANTED) == 0
-    return summary_of(folder)
-
-
-def fit_of(summary, name="model"):
-    (fit,) = (fit for fit in summary["fits"] if fit["name"] == name)
-    return fit
-
-
-def assert_finds(fit, exponent, within=0.1):
-    assert fit["exponent"] == pytest.approx(exponent, abs=within / 2)
-    assert 0 < fit["ci_high"] - fit["exponent"] < within
 
 
 def test_a_planted_law_its_predictor_and_a_refit(tmp_path):
@@ -69,15 +40,14 @@ def test_a_planted_law_its_predictor_and_a_refit(tmp_path):
 
 @pytest.mark.parametrize(("needs", "flags"), [(0.87, "model-limited"), (0.97, "")])
 def test_a_stronger_model_that_just_fails_may_still_need_less(needs, flags):
-    def tried(values, threshold):
-        score = expit(logit(0.9) + 8 * np.log(values / threshold))
-        return pd.DataFrame({"value": values, "score": score, "margin": margins(score, 0.9)})
+    def curves(member):
+        needed = 1000 * (needs if member.model.width > 4 else 1)
+        past = np.log(member.task.train_size / needed)
+        return at_the_end(member, accuracy=expit(logit(0.9) + 8 * past))
 
-    probes = tried(np.geomspace(800, 1300, 8), 1000).assign(member_seed=range(8))
-    check = tried(np.array([850]), 1000 * needs).assign(role="wider", passed=False)
-    table = thresholds.searched(probes).assign(source="model")
-    answer = Answer(Question("task.train_size", "accuracy", 0.9), {}, table, model_checks=check)
-    assert answer.checks["needs"].item() == pytest.approx(needs, abs=1e-3)
+    (answer,) = analyse(rehearsed(PLANTED, "task.n=10, search.check_model=all", curves)).answers
+    assert answer.checks["needs"].tolist() == pytest.approx([1, needs], abs=1e-3)
+    assert not answer.checks["passed"].any()
     assert answer.sizes[0]["flags"] == flags
 
 
@@ -219,20 +189,28 @@ def test_the_same_task_gives_an_onset(tmp_path):
     assert fit_of(summary)["exponent"] > 0
 
 
-def test_only_a_users_predictor_keeps_other_threads_from_building_data(monkeypatch):
+@pytest.mark.parametrize(
+    ("config", "settings", "free"),
+    [(PLANTED, "task.n=10,", False), ("k_coverage:smoke", "task.n=8, search.start=100", True)],
+)
+def test_only_a_users_predictor_keeps_other_threads_from_building_data(
+    monkeypatch, config, settings, free
+):
     def predict(task, metric, seed):
         with ThreadPoolExecutor(1) as other:
-            return other.submit(can_build).result()
+            return {"free": other.submit(can_build).result()}
 
     def can_build():
         if free := TASK_AT_WORK.acquire(blocking=False):
             TASK_AT_WORK.release()
         return free
 
-    for kind, free in ((Recall, False), (CompositionTask, True)):
-        monkeypatch.setattr(kind, "predict", predict)
-        study = Scaling(task=kind())
-        assert study._predictions(study.member(0)) is free
+    def curves(member):
+        monkeypatch.setattr(type(member.task), "predict", predict)
+        return at_the_end(member, accuracy=0, id_accuracy=0)
+
+    run = rehearsed(config, settings, curves, measured=["predictions"])
+    assert set(run.measured("predictions")["score"]) == {free}
 
 
 def test_a_table_gets_its_threshold_beside_coverage(tmp_path, capsys):
