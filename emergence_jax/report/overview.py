@@ -13,22 +13,23 @@ _NO_ABILITY = ("loss", "weight_norm", "gradient_norm", "learning_rate", "epoch_s
 def overview(run: Tables, lead: str | None) -> list[View]:
     """`lead` is the metric to open with. By default it is that of the stop rule, or an accuracy."""
     stops = [settings["train.stop.metric"] for settings in run.cases.values()]
+    valued = set(run.metrics.dropna()["metric"])
 
     def place(name: str) -> tuple[bool, ...]:
         minor = name.startswith(("train", "ood")) or name in _NO_ABILITY
         usual = name not in stops, name in _NO_ABILITY[1:], minor, not name.endswith("accuracy")
-        return name != lead, *usual
+        return name != lead, name not in valued, *usual
 
     names = sorted(map(str, run.metrics["metric"].unique()), key=place)
     main, *_ = metrics = [m for m in names if m == lead or not by_cutoff.METRIC.fullmatch(m)]
-    partners = {name: on_training_data(name, metrics) for name in metrics}
+    partners = {name: on_training_data(name, metrics) for name in metrics if name in valued}
     changing = [
         m for m in metrics[1:] if m not in partners.values() and run.curves(m).nunique().max() > 1
     ]
     views: list[View] = []
     caption = "Each metric over training, held once a member stops."
     for metric in [main, *changing][:_MOST_PANELS]:
-        dashed = {"on training data": partner} if (partner := partners[metric]) else {}
+        dashed = {"on training data": partner} if (partner := partners.get(metric)) else {}
         views.append(
             Curves("learning_curves", [metric], caption=caption, by=run.axes, dashed=dashed)
         )

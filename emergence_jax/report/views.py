@@ -97,8 +97,8 @@ def _curves(run: Tables, view: views.Curves, rows: pd.DataFrame, title: str) -> 
         solid = {name: solid[name].set_axis(solid[name].index / t) for name, t in midpoints.items()}
         solid, x = solid if len(solid) > 1 else {}, "Step ÷ the jump's midpoint"
     drawn, beside = lines(solid), _rows(run, view, view.dashed)
-    if view.title and len(view.metrics) == 1 and list(solid) == list(view.metrics):
-        drawn[0].look["label"] = None  # The title names it.
+    if len(solid) == 1 and list(solid) == list(view.metrics) and beside.empty:
+        drawn[0].look["label"] = ""  # The axis or the title names it.
     for name, part in beside[beside["chain"].isin(rows["chain"])].groupby("label", sort=False):
         if len(dashed := curves(part)) == len(solid):  # Each takes the colour of its partner.
             drawn += lines(dashed, key=name, ls="--", lw=1)
@@ -161,7 +161,8 @@ def _unit(view: views.View, rows: pd.DataFrame) -> str:
 
 def _limits(rows: pd.DataFrame) -> tuple[float, float] | None:
     values = rows["value"].dropna()
-    return charts.SHARE if values.between(0, 1).all() and values.max() > 0.2 else None
+    # Small shares would lie flat on an axis up to 1.
+    return charts.SHARE if values.between(0, 1).all() and not 0 < values.max() <= 0.2 else None
 
 
 def _table(report: Report, run: Tables, view: views.View) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import tiny
 
-PLANTED = Path(__file__).with_name("planted.py")
+PLANTED = str(Path(__file__).with_name("planted.py"))
 # The onset is then at step n.
 ONSET = (
     "threshold.of=step threshold.between=none task.exponent=1 task.ripe=1000 task.train_size=1000 "

@@ -11,11 +11,11 @@ from experiment.searches import PLANTED, planted, values
 from emergence_jax import Run
 from emergence_jax.experiment.propose import propose
 
-ONE, TRUTH = "task.n=10, search.predictor_seeds=0", 10**EXPONENT
+ONE, TRUTH = "task.n=10 search.predictor_seeds=0", 10**EXPONENT
 
 
 def test_the_same_tables_give_the_same_requests():
-    settings, rounds = "task.n=10, search.check_model=all", []
+    settings, rounds = "task.n=10 search.check_model=all", []
 
     def twice(point, tables):
         before = copy.deepcopy(tables)

@@ -74,7 +74,7 @@ def test_the_check_can_be_extended_to_a_finished_run(tmp_path):
 
 
 def test_more_steps_come_with_more_patience_on_an_axis_with_none():
-    run = known(lambda member: 300, f"{SIZES} task.n=12, train.stop.patience_epochs=none,100")
+    run = known(lambda member: 300, f"{SIZES} task.n=12 train.stop.patience_epochs=none,100")
     patience = [answer.axes["train.stop.patience_epochs"] for answer in analyse(run).answers]
     assert patience == [None, 100]
     longer = run.requests.query("role == 'more_steps'")["changes"]
@@ -87,7 +87,7 @@ def test_a_stray_failure_is_searched_past_or_else_gives_no_n_req(least):
         size = member.task.train_size
         return at_the_end(member, id_accuracy=60 < size < 92 or size > 100)
 
-    settings = f"task.n=12, search.rounds=1 search.start=100 threshold.between=({least},500)"
+    settings = f"task.n=12 search.rounds=1 search.start=100 threshold.between=({least},500)"
     (answer,) = analyse(rehearsed(SMOKE, settings, curves)).answers
     assert answer.table["high"].item() > 100
     assert (answer.table["low"].item() == 0) == (least > 60)

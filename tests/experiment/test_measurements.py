@@ -9,8 +9,12 @@ from experiment.searches import ONSET, PLANTED, fit_of, planted, summary_of, val
 from emergence_jax import Run
 from emergence_jax.cli import main
 
-ONE, TRUTH = "task.n=10, search.predictor_seeds=0", 10**EXPONENT
+ONE, TRUTH = "task.n=10 search.predictor_seeds=0", 10**EXPONENT
 SHORT = "task.n=10,20 task.ripe=8 train.steps=4 search.check_model=largest"
+
+
+def slow(*cases):
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def asking(metric):
@@ -29,7 +33,7 @@ def test_a_metric_that_is_always_nan_gives_no_threshold(tmp_path):
     assert values(summary) == [None] and not summary["fits"]
 
 
-@pytest.mark.parametrize("metric", ["lossless", "percent_wrong", "overfitted"])
+@pytest.mark.parametrize("metric", ["lossless", *slow("percent_wrong", "overfitted")])
 def test_the_data_show_which_way_a_metric_goes(tmp_path, metric):
     summary = planted(tmp_path, f"{ONE} {asking(metric)}")
     assert values(summary) == pytest.approx([TRUTH], rel=0.05)
@@ -42,7 +46,7 @@ def test_a_level_that_untrained_models_pass_is_not_taken_for_a_fall(tmp_path):
     assert values(summary, "bound") == ["< 30"]
 
 
-@pytest.mark.parametrize("rates", ["1e-5,1e38", "1e38,1e-5"])
+@pytest.mark.parametrize("rates", ["1e38,1e-5", *slow("1e-5,1e38")])
 def test_a_rate_that_diverges_is_never_the_best(tmp_path, rates):
     tuned = f"optimizer.learning_rate={rates} fit.best_of=(optimizer.learning_rate,)"
     summary = planted(tmp_path, f"{ONSET} {asking('error')} {tuned}")
@@ -71,7 +75,7 @@ def test_a_member_that_another_metric_stopped_has_not_failed(tmp_path):
     assert any("train.stop ended" in text for text in summary["warnings"])
 
 
-@pytest.mark.parametrize("metric", ["accuracy", "percent", "log_likelihood"])
+@pytest.mark.parametrize("metric", ["percent", *slow("accuracy", "log_likelihood")])
 def test_too_few_steps_flag_every_size_on_any_scale(tmp_path, metric):
     summary = planted(tmp_path, f"{SHORT} {asking(metric)}")
     assert values(summary) == pytest.approx([2 * TRUTH, 2 * 20**EXPONENT], rel=0.05)

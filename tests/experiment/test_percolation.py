@@ -33,9 +33,9 @@ def over_densities(auc, settings):
     return build(rehearsed("percolation_threshold:smoke", settings, curves))
 
 
-def over_steps(curve, settings, metric="pairs/auc", measured=()):
+def over_steps(curve, settings, metric="pairs/auc", measured=(), steps=STEPS):
     def curves(member):
-        return pd.DataFrame({metric: curve(member)}, STEPS)
+        return pd.DataFrame({metric: curve(member)}, steps)
 
     settings += " task.graph.properties=40,160,640 train.steps=1000"
     return build(rehearsed("onset_scaling:smoke", settings, curves, measured))
@@ -77,12 +77,13 @@ def test_the_report_finds_the_planted_law_and_a_control_at_chance(law):
         return 0.5 if graph.rewired else rise(graph.density_over_threshold / needed)
 
     sizes = "task.graph.entities=80,320 task.graph.properties=80,320"
+    tried = np.geomspace(1, 8, 7).round(2)
     against = "fit.against=(task.graph.entities,task.graph.properties)"
-    report = over_densities(auc, f"{sizes} {against} {DENSITY}=1,2,4,8")
+    report = over_densities(auc, f"{sizes} {against} {DENSITY}={','.join(map(str, tried))}")
     assert [fit["exponent"] for fit in report.fits] == pytest.approx(law, abs=0.02)
     assert {row["AUC"].value for row in report.findings["auc"] if row["role"] == "control"} == {0.5}
     cells = drawn(report, "auc_by_size").axes[0].images[0].get_array()
-    expected = rise(np.array([1, 2, 4, 8]) / 3.075 / np.array([[1], [4 ** law[1]]]))
+    expected = rise(tried / 3.075 / np.array([[1], [4 ** law[1]]]))
     np.testing.assert_allclose(cells, expected, atol=0.005)
 
 
@@ -120,12 +121,14 @@ def test_onsets_follow_the_planted_power_and_the_graph_its_own(monkeypatch, with
 
 
 def test_the_authors_metric_has_its_own_onset_and_plateau():
+    steps = np.geomspace(1, 1000, 300)  # An onset is known only to lie between two evaluations.
+
     def descriptive(member):
         top = {0.95: 0.8, 0.999: 1}[member.optimizer.beta2]
-        return top * (2 * rise(STEPS / member.task.graph.properties**0.5) - 1)
+        return top * (2 * rise(steps / member.task.graph.properties**0.5) - 1)
 
     settings = "threshold.metric=free/descriptive threshold.level=0.3"
-    report = over_steps(descriptive, settings, "free/descriptive")
+    report = over_steps(descriptive, settings, "free/descriptive", steps=steps)
     exponents = [fit["exponent"] for fit in report.fits if fit["name"] == "model"]
     assert exponents == pytest.approx([0.5, 0.5], abs=0.02)
     assert "free/descriptive reaches 0.3" in report.finding

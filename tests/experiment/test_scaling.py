@@ -45,12 +45,13 @@ def test_a_stronger_model_that_just_fails_may_still_need_less(needs, flags):
         past = np.log(member.task.train_size / needed)
         return at_the_end(member, accuracy=expit(logit(0.9) + 8 * past))
 
-    (answer,) = analyse(rehearsed(PLANTED, "task.n=10, search.check_model=all", curves)).answers
+    (answer,) = analyse(rehearsed(PLANTED, "task.n=10 search.check_model=all", curves)).answers
     assert answer.checks["needs"].tolist() == pytest.approx([1, needs], abs=1e-3)
     assert not answer.checks["passed"].any()
     assert answer.sizes[0]["flags"] == flags
 
 
+@pytest.mark.slow
 def test_a_metric_that_falls_and_a_guess_that_is_far_off(tmp_path):
     summary = planted(tmp_path, "threshold.metric=error threshold.level=1 search.start=600")
     assert_finds(fit_of(summary), EXPONENT)
@@ -191,7 +192,7 @@ def test_the_same_task_gives_an_onset(tmp_path):
 
 @pytest.mark.parametrize(
     ("config", "settings", "free"),
-    [(PLANTED, "task.n=10,", False), ("k_coverage:smoke", "task.n=8, search.start=100", True)],
+    [(PLANTED, "task.n=10", False), ("k_coverage:smoke", "task.n=8 search.start=100", True)],
 )
 def test_only_a_users_predictor_keeps_other_threads_from_building_data(
     monkeypatch, config, settings, free
@@ -228,5 +229,8 @@ def test_a_table_gets_its_threshold_beside_coverage(tmp_path, capsys):
     by_size = predictions.query("source == 'coverage_k1'").groupby("value")["score"].mean()
     assert by_size.iloc[0] < 0.3 <= by_size.iloc[-1]
     shown = re.search(r"coverage_k1 +([\d.]+)", capsys.readouterr().out)
-    first = predictions.query("source == 'coverage_k1' and score >= 0.3").groupby("member_seed")
-    assert float(shown[1]) == pytest.approx(first["value"].min().mean(), rel=0.1)
+    # Coverage may dip again, so a seed's threshold lies between its first pass and last failure.
+    own = predictions.query("source == 'coverage_k1'")
+    first = own.query("score >= 0.3").groupby("member_seed")["value"].min()
+    last = own.query("score < 0.3").groupby("member_seed")["value"].max()
+    assert float(shown[1]) == pytest.approx(np.sqrt(first * last).mean(), rel=0.1)
