@@ -70,6 +70,10 @@ class Answer:
             share = found["threshold"] / probes["pool"].astype(float).mean()
             checked = not at(self.checks, size).empty
             above, below = rows["high"] == np.inf, rows["low"] == 0
+            if (above & below).all():  # Nothing was measured.
+                found["bound"] = None
+            elif len(rows) == 1 and not found["bound"]:  # A lone bracket has no interval.
+                found["bound"] = "{:,.10g} to {:,.10g}".format(*rows[thresholds.ENDS].iloc[0])
             flags = {
                 "not reached": not graded and (above & ~below).any(),
                 "reached at once": not graded and (below & ~above).any(),

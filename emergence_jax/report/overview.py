@@ -45,7 +45,7 @@ def overview(run: Tables, lead: str | None) -> list[View]:
             )
     caption = "The curves that jump, each on its own time scale. Those of one shape coincide."
     return [
-        *views,
+        *sorted(views, key=lambda view: view.name != "heat_map"),  # It is the main figure.
         Curves("collapse", [main], caption=caption, by=run.axes, folded=True),
         Table("final", metrics, statistic="median"),
         Onsets("transitions", [name for name in metrics if name not in _NO_ABILITY]),

@@ -97,7 +97,7 @@ def _curves(run: Tables, view: views.Curves, rows: pd.DataFrame, title: str) -> 
         solid = {name: solid[name].set_axis(solid[name].index / t) for name, t in midpoints.items()}
         solid, x = solid if len(solid) > 1 else {}, "Step ÷ the jump's midpoint"
     drawn, beside = lines(solid), _rows(run, view, view.dashed)
-    if len(solid) == 1 and list(solid) == list(view.metrics) and beside.empty:
+    if len(solid) == 1 and list(solid) == list(view.metrics):
         drawn[0].look["label"] = ""  # The axis or the title names it.
     for name, part in beside[beside["chain"].isin(rows["chain"])].groupby("label", sort=False):
         if len(dashed := curves(part)) == len(solid):  # Each takes the colour of its partner.

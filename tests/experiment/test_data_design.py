@@ -46,7 +46,7 @@ def test_reports_the_ratio_of_the_two_orders():
         odds = 1.5 * (member.task.train_size / needed) ** 8
         return at_the_end(member, id_accuracy=odds / (1 + odds))
 
-    run = rehearsed("data_design:smoke", "", curves, measured=["predictions"])
+    run = rehearsed("data_design:smoke", "search.start=135", curves, measured=["predictions"])
     compared = [row for row in build(run).findings["comparisons"] if isinstance(row["over"], dict)]
     ratios = {row["source"]: row["ratio"] for row in compared}
     assert ratios["model"] == pytest.approx(120 / 150, rel=0.01)

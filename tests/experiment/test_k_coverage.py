@@ -100,7 +100,8 @@ def test_a_size_that_is_never_reached_is_fitted_as_a_bound():
 
     report = build(known(needs, f"{SIZES} search.check_model=all"))
     fit, unflagged = report.fits
-    assert fit["exponent"] > 3 and unflagged["exponent"] == pytest.approx(2.3, abs=0.05)
+    assert unflagged["exponent"] == pytest.approx(2.3, abs=0.05)
+    assert fit["exponent"] > unflagged["ci_high"] + 0.3
     assert flags(report)[34] == "not reached"
     assert fit["sizes"] == [12, 17, 24]
 

@@ -30,7 +30,7 @@ def test_members_that_score_nan_are_left_out_and_named(tmp_path):
 def test_a_metric_that_is_always_nan_gives_no_threshold(tmp_path):
     summary = planted(tmp_path, f"{ONE} task.blank=1")
     assert summary["finding"] == "No member has measured accuracy."
-    assert values(summary) == [None] and not summary["fits"]
+    assert values(summary) == values(summary, "bound") == [None] and not summary["fits"]
 
 
 @pytest.mark.parametrize("metric", ["lossless", *slow("percent_wrong", "overfitted")])
@@ -149,6 +149,8 @@ def test_any_planted_law_is_found_or_refused(tmp_path, capsys, seed):
             # A 95% interval may just miss, so a tenth is allowed beside it.
             ends = [size[end] or size["threshold"] for end in ("ci_low", "ci_high")]
             assert ends[0] / 1.1 < true < ends[1] * 1.1
+        elif size["bound"] is None:
+            assert stop == "another" and "stopped early" in size["flags"]
         else:
             sign, bound = size["bound"].replace(",", "").split()
             assert true > float(bound) / 1.1 if sign == ">" else true < float(bound) * 1.1

@@ -87,6 +87,7 @@ def test_a_range_that_misses_says_which_way_to_move(tmp_path, between, way):
 def test_a_search_that_ends_in_a_wide_bracket_says_so(tmp_path):
     summary = planted(tmp_path, "task.n=10,20 search.rounds=1 search.probes_per_round=2")
     assert sum("between train_size 30 and 30,000" in text for text in summary["warnings"]) == 2
+    assert [size["bound"] for size in summary["thresholds"]] == ["30 to 30,000"] * 2
 
 
 def test_a_warning_that_two_laws_share_is_given_once(tmp_path):

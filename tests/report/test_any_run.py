@@ -55,7 +55,7 @@ def test_every_member_has_an_onset_although_few_are_drawn(folder):
     rates = table["optimizer.learning_rate"]
     assert table["midpoint"].tolist() == pytest.approx(list(1 / rates), rel=0.05)
     assert [row["seeds with one"] for row in report.findings["transitions"]] == ["17 of 17"] * 12
-    assert report.finding.startswith("id_accuracy ends between 0.7 ")
+    assert report.finding.startswith("id_accuracy ends between 0.697 (learning_rate = 0.001, ")
 
 
 def shown(run, *views):
