@@ -81,6 +81,9 @@ class Planted(Task):
     def predict(self, metric, seed):
         return {"square": float(self.train_size >= self.n**2)} if metric == "accuracy" else {}
 
+    def measure_saves(self, trained):
+        return [{"step": step} for step, _ in trained.models()]
+
 
 def get_config():
     return {

@@ -6,7 +6,7 @@ import pytest
 import tiny
 from experiment.planted import EXPONENT
 from experiment.rehearsal import at_the_end, rehearsed
-from experiment.searches import PLANTED, planted, values
+from experiment.searches import ONSET, PLANTED, planted, values
 
 from emergence_jax import Run
 from emergence_jax.experiment.propose import propose
@@ -80,3 +80,10 @@ def test_more_steps_go_on_from_the_saved_members(go_on):
     summary, second = go_on(f"{ONE} task.ripe=8 train.steps=8")
     assert values(summary) == pytest.approx([TRUTH], rel=0.05)
     assert {second[member] for member in first} == {4}
+
+
+def test_saved_models_skip_a_step_that_was_asked_for_too_late(tmp_path):
+    settings = f"{ONSET} task.n=6 seeds=0 measure=(saves,)"
+    planted(tmp_path, f"{settings} train.steps=6 train.keep_steps=(4,)")
+    planted(tmp_path, f"{settings} train.steps=10 train.keep_steps=(2,4,8,20)")
+    assert Run(tmp_path).table("saves")["step"].tolist() == [4, 8, 10]

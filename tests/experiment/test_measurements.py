@@ -107,10 +107,10 @@ def test_the_user_names_the_metric_that_a_report_leads_with(tmp_path, capsys):
     assert "the run has only" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("seed", range(len(LEVELS)))
+@pytest.mark.parametrize("seed", [*range(8), *slow(*range(8, 32))])
 def test_any_planted_law_is_found_or_refused(tmp_path, capsys, seed):
     """From the config to summary.json. The seed draws all but the metric, so that each is tried."""
-    rng, metric = np.random.default_rng(seed), list(LEVELS)[seed]
+    rng, metric = np.random.default_rng(seed), list(LEVELS)[seed % len(LEVELS)]
     exponent, sizes = round(rng.uniform(1.5, 2.5), 2), np.array([10, 30])
     truth = sizes**exponent
     low, high = truth * rng.choice([0.1, 0.5, 1.5], 2, p=[0.5, 0.3, 0.2]) ** [1, -1]
