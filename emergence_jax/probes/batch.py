@@ -1,10 +1,9 @@
-"""Probing many models side by side, and their findings as tables.
+"""Probing models, and their findings as tables.
 
 Shapes: N items, T positions, L layers, G groupings, K variables, V vocabulary.
 """
 
-import itertools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -23,7 +22,6 @@ from emergence_jax.training.items import LEFT_OUT, Items
 
 PROBES = ("iicg", "clusters", "tracing", "lens")
 
-_CALL_BYTES = 2**29  # Roughly, for all models of one call.
 _OUTCOME_MULTIPLE = 32
 
 Tables = dict[str, pd.DataFrame]
@@ -44,36 +42,24 @@ def probe(
 ) -> Iterator[Tables]:
     """For each model in turn, a table for each of `probes`.
 
-    Neighbours with equal shapes, such as a cohort's members at all their saved steps, share one
-    compilation and are probed side by side. Only one call's models are held at a time.
+    Models with equal shapes, such as one member at all its saved steps, share one compilation.
+    They are probed in float32, whatever they were trained in.
     """
-    for (network, count, *_), alike in itertools.groupby(models, _shapes):
-        lanes = 0
-        for first in alike:
-            # The first call fixes the width, and later ones are padded to it.
-            batch = [first, *itertools.islice(alike, (lanes or _most_lanes(*first)) - 1)]  # noqa: B031
-            lanes = lanes or len(batch)
-            rows = [(model.params, _arrays(items)) for model, items in batch]
-            stacked = jax.tree.map(lambda *x: np.stack(x), *rows, *rows[:1] * (lanes - len(rows)))
-            found = jax.device_get(_measure_all(network, count, tuple(probes), *stacked))
-            for lane, (_, items) in enumerate(batch):
-                yield _tables(jax.tree.map(lambda x, lane=lane: x[lane], found), items)
+    for model, items in models:
+        network = model.network.clone(dtype=jnp.float32, remat=False)
+        count = int(items.outcomes.max()) + 1
+        count += -count % _OUTCOME_MULTIPLE
+        with jax.default_matmul_precision("highest"):
+            found = _measure(network, count, tuple(probes), model.params, _arrays(items))
+        yield _tables(jax.device_get(found), items)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _measure_all(
+def _measure(
     network: Network, count: int, probes: tuple[str, ...], params: Any, arrays: _Arrays
 ) -> dict[str, Any]:
-    def one(params: Any, arrays: _Arrays) -> dict[str, Any]:
-        readout = Readout(Predictor(network, params), arrays.outcomes, count)
-        return _measure(readout, arrays, probes)
-
-    with jax.default_matmul_precision("highest"):
-        return jax.vmap(one)(params, arrays)
-
-
-def _measure(readout: Readout, arrays: _Arrays, probes: tuple[str, ...]) -> dict[str, Any]:
     """One model's findings. All but the clusters have the shape [G or K, L+1, T]."""
+    readout = Readout(Predictor(network, params), arrays.outcomes, count)
     states = readout.model.apply("residuals", arrays.tokens)
     by_position = states.swapaxes(1, 2)
 
@@ -140,18 +126,3 @@ def _arrays(items: Items) -> _Arrays:
         items.outcomes,
     )
     return _Arrays._make(np.asarray(array, np.int32) for array in arrays)
-
-
-def _shapes(pair: tuple[Predictor, Items]) -> tuple[Network, int, Hashable]:
-    """Models are probed in float32, whatever they were trained in."""
-    network, items = pair[0].network.clone(dtype=jnp.float32, remat=False), pair[1]
-    count = int(items.outcomes.max()) + 1
-    sizes = items.room, len(items.positions), len(items.groupings), len(items.variables)
-    return network, count + -count % _OUTCOME_MULTIPLE, sizes
-
-
-def _most_lanes(model: Predictor, items: Items) -> int:
-    network, weights = model.network, sum(leaf.size for leaf in jax.tree.leaves(model.params))
-    a = network.architecture
-    each_token = a.width * (4 * a.layers + 40) + 3 * network.vocab_size
-    return max(_CALL_BYTES // (4 * (weights + items.room * len(items.positions) * each_token)), 1)

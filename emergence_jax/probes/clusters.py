@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
+from emergence_jax.theory.coverage.partitions import group_ids
 from emergence_jax.training.items import LEFT_OUT
 
 PICTURED_GROUPS, PICTURED_POINTS = 7, 30
@@ -43,11 +44,7 @@ def unit(states: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
 
 def prefix_ids(tokens: Int[np.ndarray, "N T"]) -> Int[np.ndarray, "T N"]:
     """At each position, ids below N that are equal for items that agree up to there."""
-    ids, rows = np.zeros(len(tokens), np.int64), []
-    for column in tokens.T.astype(np.int64):
-        ids = np.unique(ids * (column.max(initial=0) + 1) + column, return_inverse=True)[1]
-        rows.append(ids)
-    return np.stack(rows)
+    return np.stack([group_ids(*tokens.T[: t + 1]) for t in range(tokens.shape[1])])
 
 
 def distinct(

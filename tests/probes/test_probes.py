@@ -10,7 +10,7 @@ import pytest
 
 from emergence_jax.models.network import Architecture, Network
 from emergence_jax.models.predictor import Predictor
-from emergence_jax.probes import LEFT_OUT, batch, probe
+from emergence_jax.probes import LEFT_OUT, probe
 from emergence_jax.probes.clusters import distinct, iicg, picture, prefix_ids
 from emergence_jax.probes.readout import Readout
 from emergence_jax.tasks.composition.probe_items import composition_items
@@ -52,9 +52,7 @@ def exact_model(seed):
 
 @pytest.fixture(scope="module")
 def found():
-    with pytest.MonkeyPatch.context() as patch:  # Two calls, of which the second is padded.
-        patch.setattr(batch, "_most_lanes", lambda *_: 2)
-        return list(probe(exact_model(seed) for seed in (0, 1, 0)))
+    return list(probe(exact_model(seed) for seed in (0, 1, 0)))
 
 
 def grid(table, name, score):
