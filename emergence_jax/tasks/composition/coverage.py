@@ -1,16 +1,12 @@
 """The k-coverage of one seed's in-domain test items, as the training set grows."""
 
-import math
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from emergence_jax.tasks.composition.splits import Splits
 from emergence_jax.tasks.composition.tables import Examples
 from emergence_jax.theory.coverage import Coverage, k_coverage, within_limit
-
-LEAST_IN_DOMAIN = 0.25  # Of the test set. A handful of items could reach a level by luck.
 
 
 def index_sets_for(splits: Splits, largest: int) -> list[tuple[int, ...]] | None:
@@ -39,32 +35,16 @@ def cover(
     )
 
 
-def enough_items(splits: Splits, in_domain: float) -> bool:
-    return in_domain >= max(LEAST_IN_DOMAIN * len(splits.test), 1)
-
-
-class Score(NamedTuple):
-    """Coverage at one k, scored as the models are: on the test items that are in-domain."""
-
-    source: str  # "true coverage" leaves out the fragments that agreed by chance.
-    k: int
-    covered: float
-    predicted: float  # `covered`, or NaN where too few items are in-domain.
-
-    @property
-    def name(self) -> str:
-        return f"{self.source.replace(' ', '_')}_k{self.k}"
-
-
 @lru_cache(maxsize=4096)
-def coverage_scores(splits: Splits, size: int, max_k: int, largest: int) -> list[Score]:
-    """True coverage and coverage at each k, after training on `size` examples."""
-    train, scores = splits.train(size), []
+def coverage_scores(splits: Splits, size: int, max_k: int, largest: int) -> dict[str, float]:
+    """The share of the in-domain test items that `size` examples cover, at each k.
+
+    `true_coverage_k2` leaves out the fragments that agreed by chance, and `coverage_k2` does not.
+    """
+    train, scores = splits.train(size), {}
     test, index_sets = splits.in_domain_test(train), index_sets_for(splits, largest)
-    for source in ("true coverage", "coverage"):
-        found = cover(splits, train, test, max_k, index_sets, source == "true coverage")
+    for name, true_only in (("true_coverage", True), ("coverage", False)):
+        cutoff = cover(splits, train, test, max_k, index_sets, true_only).cutoff
         for k in range(1, max_k + 1):
-            covered = float(np.sum(found.cutoff >= k) / max(len(test), 1))
-            predicted = covered if enough_items(splits, len(test)) else math.nan
-            scores.append(Score(source, k, covered, predicted))
+            scores[f"{name}_k{k}"] = float(np.sum(cutoff >= k) / max(len(test), 1))
     return scores

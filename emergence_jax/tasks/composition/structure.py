@@ -53,14 +53,6 @@ class Structure:
             sources.append(frozenset().union(*(sources[a] for a in lookup.arguments)))
         return tuple(sources)
 
-    def ambiguous_inputs(self) -> list[str]:
-        """The inputs that reach the answer along more than one path (path ambiguity)."""
-        paths = [0] * (len(self.names) - 1) + [1]
-        for column, lookup in reversed(list(enumerate(self.lookups, self.length))):
-            for argument in lookup.arguments:
-                paths[argument] += paths[column]
-        return [self.names[i] for i in range(self.length) if paths[i] > 1]
-
     def index_sets(self) -> list[tuple[int, ...]]:
         """The named index sets: for each bridge, the inputs that it is computed from."""
         sets = {tuple(sorted(inputs)) for inputs in self.sources[self.length : -1]}

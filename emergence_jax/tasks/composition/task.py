@@ -19,7 +19,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from emergence_jax.errors import UsageError
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.settings import setting
-from emergence_jax.tasks.composition.coverage import coverage_scores, enough_items
+from emergence_jax.tasks.composition.coverage import coverage_scores
 from emergence_jax.tasks.composition.probe_items import composition_items
 from emergence_jax.tasks.composition.splits import Splits
 from emergence_jax.tasks.composition.structure import Structure, parse
@@ -28,6 +28,7 @@ from emergence_jax.training.items import Items
 from emergence_jax.training.task import Batch, Columns, Metrics, Task, Trained
 
 MAX_TRAIN_SIZE = 2**24
+LEAST_IN_DOMAIN = 0.25  # Of the test set. A handful of items could reach a level by luck.
 
 # Shapes are rounded up, so that members of many sizes share one compilation.
 _TRAIN_ROWS = 2**14, 2**17, 2**20, 2**22, MAX_TRAIN_SIZE
@@ -162,20 +163,24 @@ class CompositionTask(Task, stored_as="CompositionTask"):
     def can_pass(self, metric: str, seed: int) -> bool:
         splits = self.splits(seed)
         in_domain = len(splits.in_domain_test(self.training_set(seed)))
-        return not metric.startswith("id_") or enough_items(splits, in_domain)
+        enough = in_domain >= max(LEAST_IN_DOMAIN * len(splits.test), 1)
+        return enough or not metric.startswith("id_")
 
     def predict(self, metric: str, seed: int) -> dict[str, float]:
         if metric not in ("id_accuracy", "id_accuracy_forced"):
             return {}
         largest, size = int(self.largest("train_size", seed)), len(self.training_set(seed))
         scores = coverage_scores(self.splits(seed), size, self.coverage_k, largest)
-        return {score.name: score.predicted for score in scores}
+        return dict(scores) if self.can_pass(metric, seed) else dict.fromkeys(scores, np.nan)
 
     def measure_coverage(self, trained: Trained) -> Iterator[dict[str, float]]:
         """The share of the in-domain test items in true coverage at `coverage_k`."""
         splits, size = self.splits(trained.seed), len(self.training_set(trained.seed))
-        score = coverage_scores(splits, size, self.coverage_k, size)[self.coverage_k - 1]
-        yield {"covered": score.covered, "of_pool": size / splits.pool}
+        scores = coverage_scores(splits, size, self.coverage_k, size)
+        yield {
+            "covered": scores[f"true_coverage_k{self.coverage_k}"],
+            "of_pool": size / splits.pool,
+        }
 
     def probe_items(self, seed: int, split: str = "id", count: int = 1000) -> Items:
         splits, train = self.splits(seed), self.training_set(seed)

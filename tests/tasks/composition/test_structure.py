@@ -1,13 +1,7 @@
 import pytest
 
 from emergence_jax.errors import UsageError
-from emergence_jax.tasks.composition.structure import STRUCTURES, parse
-
-
-def test_only_non_tree_has_an_ambiguous_input():
-    ambiguous = {name: parse(name).ambiguous_inputs() for name in STRUCTURES}
-    assert {name: found for name, found in ambiguous.items() if found} == {"non-tree": ["x2"]}
-    assert parse("b = f(x1, x2); c = g(b, x3); t = h(b, c)").ambiguous_inputs() == ["x1", "x2"]
+from emergence_jax.tasks.composition.structure import parse
 
 
 def test_a_users_text_reads_like_the_named_structure():
