@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from emergence_jax.tasks.language.graph import TypeGraph
 from emergence_jax.tasks.language.items import Items, draw_items
@@ -83,16 +81,15 @@ def connected_pairs(graph: TypeGraph, shown: Bool[np.ndarray, " E"]) -> dict[str
     `valid` is the support of T(∞) within classes. The other kinds are those of the task's tests:
     `unseen` and `invalid` leave out every edge, and distances start from the classes that share.
     """
-    (entities, properties), (entity, prop) = graph.seen.shape, graph.edges
-    links = np.ones(shown.sum(), bool), (entity[shown], entities + prop[shown])
-    adjacency = sparse.coo_array(links, shape=(entities + properties,) * 2)
-    clusters, label = connected_components(adjacency, directed=False)
+    entity, prop = graph.edges
+    seen_so_far = BipartiteGraph(np.stack([entity, prop], axis=1)[shown], graph.seen.shape)
+    entity_cluster, property_cluster = seen_so_far.clusters()
     sizes, distances = np.bincount(graph.entity_class), graph.distances
     # For each class and property: how many entities there are, and how many a path joins to it.
-    pairs = np.repeat(sizes[:, None], properties, 1)
-    members = np.zeros((len(sizes), clusters), int)
-    np.add.at(members, (graph.entity_class, label[:entities]), 1)
-    joined = members[:, label[entities:]]
+    pairs = np.repeat(sizes[:, None], len(property_cluster), 1)
+    members = np.zeros((len(sizes), sum(graph.seen.shape)), int)
+    np.add.at(members, (graph.entity_class, entity_cluster), 1)
+    joined = members[:, property_cluster]
 
     def share(kind: np.ndarray) -> float | None:
         total = pairs[kind].sum()
@@ -101,7 +98,7 @@ def connected_pairs(graph: TypeGraph, shown: Bool[np.ndarray, " E"]) -> dict[str
     shares = {"shown": float(shown.mean()), "valid": share(distances == 0)}
     edges = graph.entity_class[entity], prop
     np.subtract.at(pairs, edges, 1)
-    np.subtract.at(joined, edges, label[entity] == label[entities + prop])
+    np.subtract.at(joined, edges, entity_cluster[entity] == property_cluster[prop])
     sharing = (distances == 1).any(1, keepdims=True) | ~(distances == 1).any()
     shares |= {"unseen": share(distances == 0), "invalid": share(distances > 0)}
     return shares | {f"distance_{d}": share(sharing & (distances == d)) for d in range(3)}
