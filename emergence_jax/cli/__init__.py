@@ -80,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         rest, overrides = _split_overrides(argv)
         args = _parser().parse_args(rest)
-        if overrides and "config" not in args:
+        if overrides and args.command not in ("sweep", "resume", "sample"):
             raise UsageError(f"`emergence {args.command}` takes no --config.KEY settings.")
         for value in vars(args).values():
             if isinstance(value, Path):

@@ -7,8 +7,6 @@ A transformer with learned positions is also written as GPT-2, so that Hugging F
 import argparse
 from pathlib import Path
 
-from emergence_jax.errors import UsageError
-
 EXAMPLE = "emergence export runs/two_hop-smoke --member ID --out exported"
 
 
@@ -25,7 +23,5 @@ def run(args: argparse.Namespace) -> None:
     from emergence_jax.runner.export import export
     from emergence_jax.sweep import devices
 
-    if args.overrides:
-        raise UsageError("`emergence export` takes no --config.KEY settings: the run has its own.")
     devices.start_on_cpu()
     print(export(args.folder, args.member, args.out, args.step, args.config))

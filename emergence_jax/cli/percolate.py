@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     orders = _checked(args)
 
-    from emergence_jax.report.network import curves_of, write_curves
+    from emergence_jax.analysis.percolation import curve_table
+    from emergence_jax.report.network import write_curves
     from emergence_jax.theory.percolation import CompleteGraph, read_edge_list
     from emergence_jax.theory.percolation.survey import survey
 
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         graph = CompleteGraph(args.entities, args.properties)
         name, label = f"{args.entities}x{args.properties}", "density p"
     found = survey(graph, orders, args.repeats, args.seed)
-    curves, threshold = curves_of(found), found.theory.threshold
+    curves, threshold = curve_table(found.simulated, found.theory), found.theory.threshold
 
     if args.json:
         listed = {key: list(map(_finite, values)) for key, values in curves.items()}

@@ -32,8 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not 2 <= args.items <= MAX_ITEMS:
         raise UsageError(f"--items is {args.items:,}. Choose 2 to {MAX_ITEMS:,}.")
-    if args.overrides:
-        raise UsageError("`emergence probe` takes no --config.KEY settings: the run has its own.")
     from emergence_jax.runner.probe import probe_run
     from emergence_jax.sweep import devices
 

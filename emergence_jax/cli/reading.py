@@ -48,9 +48,8 @@ def check_outputs(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> Non
 
 
 def show(lines: Iterable[str]) -> None:
-    """Prints lines that hold a user's words, whatever the terminal's encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(map(_printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
+    """Prints lines that hold a user's words."""
+    print("\n".join(map(_printable, lines)))
 
 
 def _printable(line: str) -> str:

@@ -2,17 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from emergence_jax.analysis.percolation import curve_table
 from emergence_jax.files.tables import write_csv
 from emergence_jax.report.percolation_curves import Curves, curves_chart
 from emergence_jax.report.saving import save_figure
-from emergence_jax.theory.percolation.survey import Survey
-
-
-def curves_of(found: Survey) -> dict[str, np.ndarray]:
-    return curve_table(found.simulated, found.theory)
 
 
 def write_curves(folder: Path, curves: Curves, threshold: float, label: str) -> None:
