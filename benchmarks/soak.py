@@ -31,9 +31,9 @@ SWEEP = [
     "--config.train.checkpoint_every=20",
     "--units=2",
 ]
-LIBRARIES = ["emergence_jax.runner.job", "emergence_jax.studies.k_coverage", "orbax.checkpoint.v1"]
+LIBRARIES = ["emergence_jax.runner.job", "orbax.checkpoint.v1"]
 # What a kill waits for before its random delay: the file that changes when that work begins.
-AIMS = {"save": "units/*/metrics", "training": "units/*/cohorts", "replay": "units/*/lease"}
+AIMS = {"save": "units/*/metrics", "training": "units/*/cohorts", "start": "units/*/lease"}
 
 
 def sweep(arguments: list[str], run: Path) -> None:
@@ -114,18 +114,18 @@ def soak(arguments: list[str], folder: Path, kills: int, seed: int) -> bool:
     )
     delays = {
         "save": seconds["save"] / saves,
-        "training": (seconds["train"] + seconds["evaluate"] + seconds["study"]) / saves,
-        "replay": 1.0,
+        "training": (seconds["train"] + seconds["evaluate"] + seconds["measure"]) / saves,
+        "start": 1.0,
     }
     landed: Counter[str] = Counter()
     # The last fifth is left free, since a kill may let one more save through.
     for number, at in enumerate(sorted(chance.randrange(saves * 4 // 5) for _ in range(kills))):
-        aim, since = ("save", "training", "save", "replay")[number % 4], time.time()
-        after_saves = 0 if aim == "replay" else at
+        aim, since = ("save", "training", "save", "start")[number % 4], time.time()
+        after_saves = 0 if aim == "start" else at
         kill(start(arguments, broken), broken, after_saves, aim, chance.uniform(0, delays[aim]))
-        thresholds = Run(broken).table("thresholds")  # A killed run must stay readable.
+        killed = Run(broken)  # It must stay readable.
         landed["in a save"] += in_a_save(broken, since)
-        landed["between the probes of a search"] += "searching" in set(thresholds.get("state", []))
+        landed["between the probes of a search"] += not (killed.table("probes").empty or killed.finished)
         print(f"kill {number + 1}: {aim}, at save {shards(broken)} of {saves}", file=sys.stderr)
     expect_exit(start(arguments, broken), 0, broken)
 

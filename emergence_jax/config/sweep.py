@@ -92,7 +92,7 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
 def _check_study(study: Any, written: Mapping[str, Any]) -> None:
     if study in migrate.STUDIES:
         lines = "\n  ".join(migrate.instead_of(study, written))
-        raise UsageError(f"The study {study!r} is now settings of any config. Write:\n  {lines}")
+        raise UsageError(f"The study {study!r} has gone. Before `return config`, write:\n  {lines}")
     if study not in (None, "grid", "scaling"):
         raise UsageError(f"study is {study!r}, which is none of grid, scaling.")
 

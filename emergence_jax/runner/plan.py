@@ -10,6 +10,7 @@ from emergence_jax.config.sweep import Sweep
 from emergence_jax.errors import UsageError
 from emergence_jax.experiment.experiment import OF_A_MEMBER
 from emergence_jax.experiment.point import Point
+from emergence_jax.store import migrate
 from emergence_jax.store.run import Run
 
 CHAINS_PER_UNIT = 256
@@ -111,23 +112,25 @@ def _named(run: Run, sweep: Sweep) -> dict[Point, str]:
 def _same_members(run: Run, sweep: Sweep, name: str, point: Point) -> bool:
     """Whether today's settings still give the members that the chain has asked for."""
     record, changed = run.chains[name], _changed(run, sweep, name, point)
-    for member, _, changes, labels in record.requests:
-        if labels["role"] == "superseded" or labels.get("renamed"):
-            continue
-        if point.again(labels["role"], labels["member_seed"], changes).member != member:
+    requests = [request for request in record.requests if request.labels["role"] != "superseded"]
+    if requests and point.searches and "threshold.of" in changed:
+        return False
+    for member, _, changes, labels in requests:
+        today = point.again(labels["role"], labels["member_seed"], changes)
+        if member != today.member and member != migrate.released_id(point.member(today)):
             return False
-        return "threshold.of" not in changed or not point.searches
     # With no id to go by, its settings tell.
     fixed = [path for path in changed if path.startswith(OF_A_MEMBER) and path != "train.steps"]
-    return not (fixed and (record.requests or record.measurements))
+    return bool(requests) or not (fixed and record.measurements)
 
 
 def _check_budget(run: Run, sweep: Sweep, name: str, point: Point) -> None:
     if "train.steps" not in _changed(run, sweep, name, point):
         return
+    states = {member: state for cohort in run.cohorts for member, state in cohort.states.items()}
     for row in at(run.requests, {"chain": name}).query("role != 'superseded'").itertuples():
         steps = point.again(row.role, row.member_seed, row.changes).steps
-        if steps < row.steps and steps <= row.step:
+        if steps < row.steps and steps <= row.step and states[row.member] != (steps, "done"):
             mend = "Ask for more steps than that, or give a new --workdir."
             raise _conflict(run, sweep, f"Its members are trained up to step {row.step:,}. {mend}")
 

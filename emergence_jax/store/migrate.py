@@ -18,6 +18,7 @@ from emergence_jax.analysis.tables import Labels, Request
 from emergence_jax.config.source import extend
 from emergence_jax.store.records import ChainRecord
 from emergence_jax.theory.transitions import first_crossing
+from emergence_jax.training.member import Member
 
 # Settings of release 0.1.0, and what to write in their place.
 GONE = {
@@ -31,6 +32,8 @@ GONE = {
     "metric": "threshold.metric",
     "unscramble_level": "`emergence report --metric unscramble/exact --level LEVEL`",
 }
+# Those whose values change with their names.
+_RECODED = {"model.learned_positions": "model.positions", "search.start_k": "search.start_from"}
 _TASKS = {"data_design": "designed", "evidence": "binned", "boundary": "planted"}
 _TASKS |= {"theorem": "evidence_graphs", "percolation": "bond_percolation"}
 _LANGUAGE = ("phases", "overgeneralization", "density")
@@ -44,6 +47,10 @@ _MEASURES = dict.fromkeys(_LANGUAGE, ("seen_graph", "percolation", "generations"
 _PAIRS = ("percolation_threshold", "onset_scaling")
 STUDIES = (*_MEASURES, *_PAIRS, "k_coverage", "data_design")  # Each became the config of its name.
 _SECTIONS = ("task.", "model.", "optimizer.", "train.", "data_seed", "init_seed")
+_OF_ITS_SEARCH = ("search.max_k", "search.coverage_ratio")
+_OF_COVERAGE: Labels = {"threshold.metric": "id_accuracy", "fit.against": ("task.n",)}
+_OF_COVERAGE |= {"search.start_from": "true_coverage_k2", "search.predictor_ratio": 1.03}
+_OF_COVERAGE |= {"task.coverage_k": 4}
 _NO_QUESTION: Labels = {"threshold.metric": None, "threshold.level": None, "threshold.falls": None}
 _NO_QUESTION |= {"threshold.of": "step", "fit.against": (), "fit.best_of": ()}
 _NO_QUESTION |= {"search.own_seeds": True, "fit.precision": None}
@@ -60,19 +67,20 @@ def settings(study: str, old: Mapping[str, Any]) -> Labels:
         new["task.kind"] = _TASKS.get(study, "language")
     if study in _MEASURES:
         new["measure"] = _MEASURES[study]
-    if _renames_positions(old):
-        new["model.positions"] = "learned" if old["model.learned_positions"] else "none"
+    if "model.learned_positions" in old and old.get("model.positions", "auto") == "auto":
+        new["model.positions"] = _positions(old["model.learned_positions"], old)
     if study == "path_ambiguity":
         new |= {"task.coverage_k": old.get("k", 2), "train_share": old.get("train_share", 1.0)}
     if study in ("k_coverage", "data_design"):
-        new = {"threshold.metric": "id_accuracy", "fit.against": ("task.n",)} | new
+        new = _OF_COVERAGE | new | {GONE[p]: old[p] for p in _OF_ITS_SEARCH if p in old}
         new["threshold.of"] = "task.train_size"
         between = old.get("threshold.between") or (1, 2**24)
         new["threshold.between"] = between[0], old.get("search.largest") or between[1]
         new["threshold.level"] = old.get("threshold.level") or old.get("train.stop.target", 0.99)
-        new["search.start_from"] = f"true_coverage_k{old.get('search.start_k', 2)}"
-        new["search.predictor_ratio"] = old.get("search.coverage_ratio", 1.03)
-        new["task.coverage_k"] = old.get("search.max_k", 4)
+        if "search.start_k" in old:
+            k = old["search.start_k"]
+            names = [f"true_coverage_k{each}" for each in (k if isinstance(k, list) else [k])]
+            new["search.start_from"] = names if isinstance(k, list) else names[0]
         if old.get("search.rounds") is None:  # Bisection, on one seed's data.
             new |= {"search.rounds": 8, "search.own_seeds": False, "search.probes_per_round": 2}
     if study in _PAIRS:
@@ -91,20 +99,32 @@ def settings(study: str, old: Mapping[str, Any]) -> Labels:
 
 def instead_of(study: str, written: Mapping[str, Any]) -> list[str]:
     """The lines that make a config of a study that has gone one of today's."""
-    new, lines, sections = settings(study, written), [], dict[str, Labels]()
+
+    def entry(path: str) -> str:
+        return "config" + "".join(f"[{key!r}]" for key in path.split("."))
+
+    new, sections = settings(study, written), dict[str, Labels]()
+    lines = [f"del {entry(path)}" for path in ("study", *written) if path not in new]
     for path, value in new.items():
-        if path not in written or written[path] != value:
-            section, _, name = path.rpartition(".")
-            if section and not any(known.startswith(f"{section}.") for known in written):
-                sections.setdefault(section, {})[name] = value
-            else:
-                lines.append(
-                    f"config{''.join(f'[{key!r}]' for key in path.split('.'))} = {value!r}"
-                )
-    lines += [f"config[{section!r}] = {values!r}" for section, values in sections.items()]
-    gone = ", ".join(["study", *(path for path in written if path not in new)])
-    figures = f"config['figures'] = emergence_jax.config.source.extend({study!r}, 'plain').figures"
-    return [f"# Delete: {gone}", *lines, figures]
+        section, _, name = path.rpartition(".")
+        if section and not any(known.startswith(f"{section}.") for known in written):
+            sections.setdefault(section, {})[name] = value
+        elif path not in written or written[path] != value:
+            lines.append(f"{entry(path)} = {value!r}")
+    lines += [f"{entry(section)} = {values!r}" for section, values in sections.items()]
+    figures = f"config['figures'] = source.extend({study!r}, 'plain').figures"
+    return [*lines, "from emergence_jax.config import source", figures]
+
+
+def released_id(member: Member) -> str:
+    """The id that it had if `model.learned_positions` chose its positions."""
+    model = member.model
+    gone = [("learned_positions", bool | None, dataclasses.field(default=None))]
+    kind = dataclasses.make_dataclass(model._stored_as, gone, bases=(type(model),), frozen=True)
+    values = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+    if model.positions in ("learned", "none"):
+        values |= {"positions": "auto", "learned_positions": model.positions == "learned"}
+    return dataclasses.replace(member, model=kind(**values)).id
 
 
 def header(old: Labels) -> Labels:
@@ -120,13 +140,16 @@ def header(old: Labels) -> Labels:
         "figures": [dataclasses.asdict(view) for view in shipped.get("figures", ())],
     }
     new = {"config": config | settings(study, merged), "cases": cases, "page": page, "revision": 0}
-    new["axes"] = [_path(study, axis) for axis in old["axes"]]
+    new["axes"] = list(dict.fromkeys(_path(study, axis) for axis in old["axes"]))
     return old | json.loads(json.dumps(new))
 
 
 def labels(old_header: Labels, planned: Labels) -> Labels:
     study = old_header["config"]["study"]
-    return {_path(study, axis): value for axis, value in planned["labels"].items()}
+    old = old_header["cases"][planned["labels"].get("case", "")] | planned["labels"]
+    new = settings(study, old)
+    paths = {_path(study, axis): value for axis, value in planned["labels"].items()}
+    return paths | {path: new[path] for path in paths.keys() & _RECODED.values()}
 
 
 def chain(old_header: Labels, planned: Labels, record: Labels) -> ChainRecord:
@@ -173,8 +196,6 @@ def _requests(
         if "id_items" in row:  # A member with too few items in domain had no score, or no pass.
             score = row.get("score", row["id_accuracy"])
             noted["valid"] = bool(row["passed"] or score < new["threshold.level"])
-        if _renames_positions(old):
-            noted["renamed"] = True  # So its settings no longer give its id.
         steps = changes.get("train.steps", record["steps"])
         requests.append(Request(member, steps, changes, noted))
     return requests
@@ -219,14 +240,16 @@ def _measurements(
     return added
 
 
-def _renames_positions(old: Mapping[str, Any]) -> bool:
+def _positions(learned: bool | list[bool], old: Mapping[str, Any]) -> Any:
+    """`model.positions`. It is "auto", which keeps a member's id, wherever that means the same."""
+    if isinstance(learned, list):
+        return [_positions(each, old) for each in learned]
     usual = old.get("model.kind") != "mamba"
-    learned = old.get("model.learned_positions", usual)
-    return learned != usual and old.get("model.positions", "auto") == "auto"
+    return "auto" if learned == usual else "learned" if learned else "none"
 
 
 def _path(study: str, axis: str) -> str:
     if study in ("theorem", "percolation") and axis not in ("seed", "case"):
         return f"task.{axis}"
-    renamed = GONE.get(axis, axis)
-    return renamed if renamed.isascii() and " " not in renamed else axis
+    renamed = (GONE | _RECODED).get(axis, axis)
+    return axis if " " in renamed else renamed

@@ -17,6 +17,8 @@ from emergence_jax.store.folder import Folder, exists
 from emergence_jax.store.records import ChainRecord, CohortRecord, DamagedFile
 from emergence_jax.store.shards import last_steps, read_shards
 
+_CONCLUSIONS = ("thresholds", "probes", "model_checks")
+
 
 class Incomplete(UsageError):
     """Records are lost that `emergence resume` can make again."""
@@ -112,9 +114,11 @@ class Run(Tables):
         Example:
             >>> Run("runs/k_coverage-smoke").table("probes")[["task.n", "value", "score"]]
         """
-        if name in self.measurements:
-            return self.measurements[name]
-        return analyse(self).tables.get(name, pd.DataFrame())
+        stored = self.measurements.get(name, pd.DataFrame())
+        # Format 1 stored the conclusions too. Once such a run goes on, they lack its new members.
+        if len(stored) and (self.folder.released or name not in _CONCLUSIONS):
+            return stored
+        return analyse(self).tables.get(name, stored)
 
     def write_tables(self) -> None:
         """Never replaces them by poorer ones."""

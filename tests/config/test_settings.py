@@ -60,6 +60,9 @@ def get_config(size):
         ("data_seed=0 init_seed=0", "values of seed would train the very same"),
         ("train.precision=auto,float32", "cannot list auto"),
         ("study=phase", "none of"),
+        ("model.learned_positions=false", "any more. Use model.positions"),
+        ("search.start_k=3", "any more. Use search.start_from"),
+        ("level=0.5", "any more. Use threshold.level"),
         ("cases=a", "This config has none"),
     ],
 )
@@ -131,9 +134,9 @@ def test_other_mistakes_on_the_command_line(tmp_path, capsys):
     assert tiny.sweep(tmp_path) == 2
     assert tiny.sweep(tmp_path / "a", config="two_hop:huge") == 2
     assert tiny.sweep(tmp_path / "a", "", "--device=tpu") == 2
-    assert tiny.sweep(tmp_path / "a", "search.largest=1e5", config="k_coverage:smoke") == 2
+    assert tiny.sweep(tmp_path / "a", "threshold.between=(1e5,1e6)", config="k_coverage:smoke") == 2
     errors = capsys.readouterr().err.splitlines()
-    causes = ["holds thesis.tex but no run", "none of smoke", "sees only 2 × cpu", "eligible pool"]
+    causes = ["holds thesis.tex but no run", "none of smoke", "sees only 2 × cpu", "allows task.train_size only"]
     assert all(cause in error for cause, error in zip(causes, errors, strict=True))
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
@@ -145,9 +148,9 @@ def test_flags_are_read_by_the_type_of_their_setting():
     assert sweep.seeds == [7, 0, 1]
     assert sweep.axes == ["model.gelu", "optimizer.clip_norm"]
     assert len(sweep.points) == 12
-    study = sweep.points[0].study
-    assert repr((study.train.steps, study.train.keep_steps)) == "(100000, (5, 10))"
-    assert (study.task.structure, study.optimizer.clip_norm) == (text, None)
+    experiment = sweep.points[0].experiment
+    assert repr((experiment.train.steps, experiment.train.keep_steps)) == "(100000, (5, 10))"
+    assert (experiment.task.structure, experiment.optimizer.clip_norm) == (text, None)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -157,7 +160,7 @@ def test_cases_override_the_file_and_flags_override_cases(tmp_path, encoding):
 
     def points(settings):
         found = tiny.resolved(f"seeds=0 {settings}", str(path)).points
-        return [(p.labels["case"], type(p.study.model).__name__, p.study.task.n) for p in found]
+        return [(p.labels["case"], type(p.experiment.model).__name__, p.experiment.task.n) for p in found]
 
     assert points("") == [
         ("as is", "Transformer", 6),

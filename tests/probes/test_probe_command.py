@@ -7,7 +7,8 @@ import pytest
 
 from emergence_jax.cli import main
 from emergence_jax.runner.saved import checkpoints_of, members_of
-from emergence_jax.store.folder import CohortRecord, Folder, Save
+from emergence_jax.store.folder import Folder
+from emergence_jax.store.records import CohortRecord, Save
 from emergence_jax.theory.coverage import k_coverage
 
 TINY = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=50"]
@@ -31,7 +32,7 @@ def test_evidence_reports_the_saved_model_s_accuracy_at_each_cutoff(run):
     task = members[name].member.task
     train = task.training_set(0)
     test = task.splits(0).in_domain_test(train)
-    cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.max_k).cutoff
+    cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.coverage_k).cutoff
     right = np.asarray(model(test[:, :3]))[:, -1].argmax(-1) == test[:, -1]
     summary = json.loads((run / "summary.json").read_text())
     rows = {row["cutoff"]: row for row in summary["by_cutoff"] if row["task.zipf"] == task.zipf}

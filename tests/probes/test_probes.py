@@ -46,7 +46,7 @@ def exact_model(seed):
     tables = TASK.splits(seed).tables.results.reshape(2, TASK.n, TASK.n)
     tables = np.pad(np.eye(WIDTH)[tables], [(0, 0), *[(0, WIDTH - TASK.n)] * 2, (0, 0)])
     params = {"embedding": np.eye(WIDTH)} | {f"block_{i}": {"table": tables[i]} for i in (0, 1)}
-    network = Network(Exact(width=WIDTH, learned_positions=False), WIDTH, 3)
+    network = Network(Exact(width=WIDTH, positions="none"), WIDTH, 3)
     return Predictor(network, params), composition_items(TASK, seed, TASK.splits(seed).test, 40)
 
 

@@ -171,7 +171,7 @@ def test_a_loaded_model_without_a_position_table_reads_any_length(tmp_path):
         model(row - 2)
 
 
-@pytest.mark.parametrize("architecture", [Mamba(width=8), Transformer(learned_positions=False)])
+@pytest.mark.parametrize("architecture", [Mamba(width=8), Transformer(positions="none")])
 def test_other_models_are_not_passed_off_as_gpt2(architecture, tmp_path):
     model = random_model(architecture)
     write_model(tmp_path, model, list("abcdefg"))

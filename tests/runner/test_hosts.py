@@ -113,7 +113,7 @@ def test_only_the_first_host_writes(pair):
 def test_two_hosts_train_the_members_of_one(pair, tmp_path):
     flags = {"seeds": [0, 1, 2], "train.steps": 40}
     job = Job.check(source.read("two_hop:smoke"), flags, tmp_path, accelerated=False)
-    job.plan()
+    job.start()
     job.train()
     alone, joined = Run(tmp_path), Run(pair.run)
     assert list(alone.members["member"]) == list(joined.members["member"])

@@ -19,6 +19,7 @@ from tiny import THREE, once_at
 
 from emergence_jax import Run, UsageError, load_weights, run_sweep
 from emergence_jax.cli import main
+from emergence_jax.sweep.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -112,15 +113,60 @@ def test_the_tables_outlive_the_records(copy, capsys):
     assert tables(copy) == before
 
 
-@pytest.mark.parametrize("text", [None, '{"steps": 2'], ids=["missing", "truncated"])
+@pytest.mark.parametrize("text", [None, '{"labels": {'], ids=["missing", "truncated"])
 def test_a_seeds_lost_record_drops_no_row_and_is_made_again(copy, whole, calls, capsys, text):
-    record = min(copy.glob("units/0/chains/*.json"))
+    record = min(copy.glob("units/0/requests/*.json"))
     record.write_text(text) if text else record.unlink()
     assert main(["report", str(copy)]) == 2
-    assert str(record) in capsys.readouterr().err
+    assert str(record if text else copy / "units") in capsys.readouterr().err
     assert tables(copy) == tables(whole.path)
     assert main(["resume", str(copy)]) == 0
     assert tables(copy) == tables(whole.path) and not calls
+
+
+@pytest.fixture(scope="module")
+def two_cohorts(tmp_path_factory):
+    """Seeds 0 and 1 were trained together, and seed 2 later, in a unit of its own."""
+    folder = tmp_path_factory.mktemp("two_cohorts")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("emergence_jax.report.publish.html", lambda *_: "")
+        tiny.trained(folder, "seeds=0,1 train.steps=40")
+        return tiny.trained(folder, f"{THREE} train.steps=40")
+
+
+DAMAGE = {
+    "cut": lambda text: text[: len(text) // 2],
+    "emptied": lambda text: "",
+    "another JSON value": lambda text: "[1]",
+    "one digit": lambda text: text.replace("40", "41", 1),
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "retrained"),
+    [
+        *(("units/1/cohorts/*.json", damage, {1}) for damage in DAMAGE),
+        ("units/1/requests/*.json", "one digit", set()),
+        *(("plan.json", damage, set()) for damage in list(DAMAGE)[:3]),
+    ],
+)
+def test_a_damaged_record_costs_only_what_it_held(
+    two_cohorts, tmp_path, calls, file, damage, retrained
+):
+    folder = shutil.copytree(two_cohorts.path, tmp_path / "run")
+    (record,) = folder.glob(file)
+    record.write_text(DAMAGE[damage](record.read_text()))
+    others, hurt = tiny.contents(folder / "checkpoints"), Run(folder)
+    assert not hurt.finished and f"{record} is damaged" in hurt.notes[0]
+    assert list(hurt.members.sort_values("seed")["status"][:2]) == ["done", "done"]
+    assert main(["status", str(folder)]) == 0
+
+    assert main(["resume", str(folder)]) == 0
+    assert {members for _, members, _ in calls} == retrained
+    assert Run(folder).finished and tables(folder) == tables(two_cohorts.path)
+    assert same_weights(folder, two_cohorts.path, two_cohorts.members["member"][2])
+    kept = [path for path in others if "checkpoints/0-" in path.as_posix()]
+    assert kept and all(path.read_bytes() == others[path] for path in kept)
 
 
 def test_a_save_that_cannot_be_read_for_now_is_kept(tmp_path, whole, monkeypatch, capsys, calls):
@@ -191,8 +237,6 @@ def test_a_damaged_progress_file_blocks_nothing(copy, text):
     ("name", "text"),
     [
         ("config.json", '{"format_version": 1}'),
-        ("plan.json", "[1]"),
-        ("plan.json", ""),
         ("fingerprints.json", "[]"),
     ],
 )
@@ -215,22 +259,24 @@ def test_a_read_only_run_is_reported(copy, monkeypatch, capsys):
     assert tiny.contents(copy) == before
 
 
-@pytest.mark.parametrize("stopped_at", [200, 260])
-def test_a_mistyped_budget_can_be_taken_back(copy, whole, monkeypatch, stopped_at):
-    once_at(monkeypatch, stopped_at, interrupt)
-    assert tiny.sweep(copy, f"{THREE} train.steps=2000000") == 130
+def test_a_mistyped_budget_can_be_taken_back_before_its_first_update(copy, whole, monkeypatch):
+    with monkeypatch.context() as patch:
+        train = Trainer.train
+        patch.setattr(Trainer, "train", lambda *arguments: (interrupt(), train(*arguments)))
+        assert tiny.sweep(copy, f"{THREE} train.steps=2000000") == 130
+    assert set(Run(copy).members["status"]) == {"running"}
     run = tiny.trained(copy, THREE)
     assert run.finished and run.config["train.steps"] == 200
-    tiny.assert_same_metrics(run, whole)
     pd.testing.assert_frame_equal(run.members, whole.members)
 
 
-@pytest.mark.parametrize("steps", [60, 70, 200])
-def test_a_budget_can_fall_to_any_step_not_trained_past(tmp_path, monkeypatch, capsys, steps):
+@pytest.mark.parametrize("steps", [70, 200])
+def test_a_budget_can_fall_to_any_step_that_is_still_to_come(tmp_path, monkeypatch, capsys, steps):
     once_at(monkeypatch, 40, interrupt)
     assert tiny.sweep(tmp_path / "lowered", "train.steps=2000000") == 130
-    assert tiny.sweep(tmp_path / "lowered", "train.steps=59") == 2
-    assert "trained up to step 60" in capsys.readouterr().err
+    for passed in (59, 60):
+        assert tiny.sweep(tmp_path / "lowered", f"train.steps={passed}") == 2
+        assert "trained up to step 60" in capsys.readouterr().err
     runs = [tiny.trained(tmp_path / name, f"train.steps={steps}") for name in ("lowered", "new")]
     tiny.assert_same_metrics(*runs)
     pd.testing.assert_frame_equal(runs[0].members, runs[1].members)

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-from dataclasses import dataclass
 
 import jax
 import numpy as np
@@ -15,11 +14,9 @@ import pytest
 import tiny
 from tiny import THREE, once_at
 
-from emergence_jax import run_sweep
 from emergence_jax.cli import main
 from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Run
-from emergence_jax.studies.study import TrainingStudy
 from emergence_jax.sweep import checkpoints, planning, program
 from emergence_jax.tasks.composition.task import CompositionTask
 
@@ -192,18 +189,16 @@ def test_one_members_weights_load_alone(whole):
     ]
 
 
-@dataclass(frozen=True)
-class ReadsEarlyWeights(TrainingStudy):
-    def chain(self, position, notebook):
-        (result,) = yield [self.request(position.seed)]
-        notebook.write("sums", [{"sum": float(result.model(40).params["embedding"].sum())}])
+def test_a_damaged_save_that_a_measurement_reads_is_trained_again(tmp_path, monkeypatch):
+    def sums(task, trained):
+        return [{"sum": float(model.params["embedding"].sum())} for _, model in trained.models()]
 
-
-def test_a_damaged_save_that_a_study_reads_is_trained_again(tmp_path, monkeypatch):
-    settings = {"study": ReadsEarlyWeights, "train.keep_steps": (40,)}
-    intact = run_sweep(tiny.CONFIG, tmp_path / "intact", settings)
+    monkeypatch.setattr(CompositionTask, "measure_sums", sums, raising=False)
+    settings = "measure=(sums,) train.keep_steps=(40,)"
+    intact = tiny.trained(tmp_path / "intact", settings)
+    assert len(intact.table("sums")) == 4
     once_at(monkeypatch, 180, lambda: shutil.rmtree(next(tmp_path.glob("hurt/checkpoints/*/1"))))
-    hurt = run_sweep(tiny.CONFIG, tmp_path / "hurt", settings)
+    hurt = tiny.trained(tmp_path / "hurt", settings)
     assert "went back to step 0" in hurt.notes[0]
     pd.testing.assert_frame_equal(hurt.table("sums"), intact.table("sums"), check_exact=True)
 

@@ -13,7 +13,8 @@ from emergence_jax.cli import main
 from emergence_jax.errors import UsageError
 from emergence_jax.runner import trackers
 from emergence_jax.runner.slurm import Request
-from emergence_jax.store.folder import ChainRecord, Folder
+from emergence_jax.store.folder import Folder
+from emergence_jax.store.records import ChainRecord
 from emergence_jax.store.run import Run
 
 # Now, not within a test: its import closes the streams of logging handlers, and so pytest's.
@@ -166,7 +167,7 @@ def test_a_refused_job_can_be_submitted_again_without_its_finished_units(
 
     folder = Folder.open(run)
     (name,) = folder.plan[1]
-    folder.units[1].write_chain(name, ChainRecord(folder.plan[1][name]["steps"], done=True))
+    folder.units[1].write_chain(name, ChainRecord(folder.plan[1][name]["labels"], finished=0))
     commands(sbatch="echo Submitted batch job 8")
     assert main([*SWEEP, f"--workdir={run}", "--slurm"]) == 0
     assert [task[-1] for task in tasks(run)] == ["--unit=0", "--unit=2"]

@@ -24,22 +24,26 @@ def move_host(monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: f"host{next(names)}")
 
 
+def assert_free(folder):
+    heir = Lease(folder)
+    assert heir.acquire()
+    heir.check()
+    heir.release()
+
+
 def test_a_killed_holder_is_taken_over(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOLD, tmp_path], text=True, **pipes) as holder:
         assert holder.stdout.readline() == "True\n"
         assert not Lease(tmp_path).acquire()
         holder.kill()
-    heir = Lease(tmp_path)
-    assert heir.acquire()
-    heir.release()
+    assert_free(tmp_path)
 
 
 def test_a_heartbeat_keeps_other_hosts_away_until_the_release(tmp_path, move_host):
     with Lease(tmp_path):
         assert not Lease(tmp_path).acquire()
-    with Lease(tmp_path) as heir:
-        heir.check()
+    assert_free(tmp_path)
 
 
 def test_a_silent_holder_on_another_host_is_taken_over_and_then_stops(
@@ -60,13 +64,13 @@ def test_a_file_system_without_locks_goes_by_the_heartbeat(tmp_path, monkeypatch
     monkeypatch.setattr("fcntl.flock", refuse)
     with Lease(tmp_path):
         assert not Lease(tmp_path).acquire()
-    with Lease(tmp_path) as heir:
-        heir.check()
+    assert_free(tmp_path)
 
 
 def test_a_lease_that_a_crash_has_garbled_is_taken_over(tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "SILENCE", 0)
     (tmp_path / "lease").mkdir()
     (tmp_path / "lease" / "1").write_bytes(b"\xff\0")
-    with Lease(tmp_path) as heir:
-        heir.check()
+    with Lease(tmp_path):
+        assert not Lease(tmp_path).acquire()
+    assert_free(tmp_path)

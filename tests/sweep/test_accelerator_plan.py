@@ -6,28 +6,31 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 import tiny
 
-from emergence_jax import run_sweep
 from emergence_jax.ops import forms
 from emergence_jax.ops.forms import Hardware, tuned_for
 from emergence_jax.report.status import status
-from emergence_jax.runner import job
+from emergence_jax.runner import job, unit
 from emergence_jax.store.run import Run
-from emergence_jax.studies.study import TrainingStudy
 from emergence_jax.sweep import checkpoints, planning, program, trainer, turns
-from emergence_jax.sweep.cohort import Cohort
-from emergence_jax.sweep.packs import build_data
+from emergence_jax.sweep.cohort import Workplace
+from emergence_jax.sweep.packs import Pack, build_data
 from emergence_jax.tasks.composition.task import CompositionTask
 from emergence_jax.training.member import build
 
 pytestmark = pytest.mark.device
 
 TWO_SHAPES = "seeds=0..3 model.layers=1,2 train.precision=float32 train.steps=120"
+SEARCH = (
+    "seeds=0 train.steps=40 task.train_size=none threshold.of=task.train_size "
+    "threshold.metric=id_accuracy threshold.level=0.5 threshold.between=(30,60)"
+)
 WAIT = 300  # Seconds until a test that is stuck fails.
 
 
@@ -37,29 +40,34 @@ def forced(monkeypatch):
     monkeypatch.setattr(job, "publish", lambda path: "")
 
 
-def spy_on_calls(monkeypatch, see):
-    advance = Cohort._advance
-
-    def spy(cohort, updates):
-        see(cohort, updates)
-        advance(cohort, updates)
-
-    monkeypatch.setattr(Cohort, "_advance", spy)
+@pytest.fixture
+def held(monkeypatch):
+    """An entry for each cohort that is on the devices."""
+    held = {}
+    monkeypatch.setattr(unit, "Workplace", partial(Workplace, held=held))
+    return held
 
 
-@dataclass(frozen=True)
-class Narrowing(TrainingStudy):
+@pytest.fixture
+def shapes(monkeypatch):
+    """Of each pack that has been placed on the devices."""
+    seen, place = [], Pack.place
+    monkeypatch.setattr(Pack, "place", lambda *given: seen.append(given[1]) or place(*given))
+    return seen
+
+
+def narrowing(point, tables):
     """Like a search: each round has fewer members, and other data."""
-
-    def chain(self, position, notebook):
-        for number, count in enumerate([6, 3, 1]):
-            sizes = [60 - 10 * number - i for i in range(count)]
-            yield [self.request(position.seed, {"task.train_size": size}) for size in sizes]
+    number = tables.requests["round"].nunique()
+    sizes = [60 - 10 * number - i for i in range([6, 3, 1, 0][number])]
+    requests = [point.request(0, size) for size in sizes]
+    return [request._replace(labels=request.labels | {"round": number}) for request in requests]
 
 
 def test_a_search_compiles_each_program_once_and_status_counts_them(tmp_path, monkeypatch):
     monkeypatch.setattr(program, "_PROGRAMS", {})
-    run_sweep(tiny.CONFIG, tmp_path, {"study": Narrowing, "seeds": [0], "train.steps": 40})
+    monkeypatch.setattr(unit, "propose", narrowing)
+    assert len(tiny.trained(tmp_path, f"{SEARCH} search.predictor_seeds=0").members) == 10
     counted = re.search(r"compiled: 3 programs \((.*)\) in \d+ s", status(tmp_path))
     assert sorted(counted[1].split(", ")) == ["1 evaluate", "1 init", "1 train"]
 
@@ -76,19 +84,19 @@ def test_a_narrower_program_is_compiled_only_where_it_pays(monkeypatch):
 
 
 @pytest.mark.slow
-def test_shapes_take_turns_and_a_signal_saves_them_all(tmp_path, monkeypatch):
+def test_shapes_take_turns_and_a_signal_saves_them_all(tmp_path, monkeypatch, held):
     whole, layers = tiny.trained(tmp_path / "whole", TWO_SHAPES), []
 
-    def interrupt_once_both_train(cohort, updates):
-        layers.append(cohort._members[0].model.layers)
+    def interrupt_once_both_train(step, members, packs):
+        layers.append(members[0].model.layers)
         if layers.count(layers[-1]) == 1 and len(set(layers)) == 2:
-            assert len(cohort._place.held) == 2
+            assert len(held) == 2
             signal.raise_signal(signal.SIGTERM)
 
     with monkeypatch.context() as patch:
         patch.setattr(trainer, "beside", _at_once)
         patch.setattr("emergence_jax.sweep.cohort.result_of", _waited_for)
-        spy_on_calls(patch, interrupt_once_both_train)
+        tiny.watch(patch, interrupt_once_both_train)
         assert tiny.sweep(tmp_path / "stopped", TWO_SHAPES) == 128 + signal.SIGTERM
     assert set(Run(tmp_path / "stopped").members["status"]) == {"running"}
     tiny.assert_same_metrics(tiny.trained(tmp_path / "stopped", TWO_SHAPES), whole)
@@ -111,46 +119,48 @@ def _waited_for(activity, future):
     return turns.result_of(activity, future)
 
 
-def test_training_goes_on_during_a_save_and_a_studys_own_work(tmp_path, monkeypatch):
-    past_the_save, save = threading.Event(), checkpoints.save
+def test_training_goes_on_while_the_predictors_are_measured(tmp_path, monkeypatch):
+    last_round = threading.Event()
+    monkeypatch.setattr(unit, "propose", narrowing)
+    monkeypatch.setattr(CompositionTask, "predict", lambda *_: {"waited": last_round.wait(WAIT)})
+    tiny.watch(monkeypatch, lambda step, members, packs: len(members) == 1 and last_round.set())
+    assert set(tiny.trained(tmp_path, SEARCH).table("predictions")["score"]) == {1}
 
-    @dataclass(frozen=True)
-    class Busy(TrainingStudy):
-        def chain(self, position, notebook):
-            notebook.later("waited", lambda: [{"for_training": past_the_save.wait(WAIT)}])
-            yield [self.request(position.seed)]
+
+def test_training_goes_on_during_a_save(tmp_path, monkeypatch):
+    past_the_save, save = threading.Event(), checkpoints.save
 
     def slow_save(*arguments):
         assert past_the_save.wait(WAIT)
         return save(*arguments)
 
     monkeypatch.setattr(checkpoints, "save", slow_save)
-    spy_on_calls(monkeypatch, lambda cohort, _: cohort.step > 100 and past_the_save.set())
-    run = run_sweep(tiny.CONFIG, tmp_path, {"study": Busy, "seeds": [0]})
-    assert list(run.table("waited")["for_training"]) == [True]
+    tiny.watch(monkeypatch, lambda step, *_: step > 100 and past_the_save.set())
+    assert tiny.trained(tmp_path, "seeds=0").finished
 
 
 @pytest.mark.slow
-def test_a_thinning_schedule_makes_one_call_between_evaluations(tmp_path, monkeypatch):
+def test_a_thinning_schedule_makes_one_call_between_evaluations(tmp_path, monkeypatch, shapes):
     calls, schedule = [], "seeds=0 train.steps=301 train.eval_every=1 train.eval_growth=3"
-    spy_on_calls(monkeypatch, lambda cohort, updates: calls.append((updates, cohort._shape.stride)))
+    tiny.watch(monkeypatch, lambda step, *_: calls.append(step))
     ragged = tiny.trained(tmp_path / "ragged", schedule)
-    assert calls == [(updates, 4) for updates in (1, 2, 6, 18, 54, 62, 100, 58)]
+    assert list(np.diff([*calls, 301])) == [1, 2, 6, 18, 54, 62, 100, 58]
+    assert {shape.stride for shape in shapes} == {4}
     monkeypatch.setattr(planning, "_STRIDES", [1])
     tiny.assert_same_metrics(tiny.trained(tmp_path / "exact", schedule), ragged, rtol=1e-3)
 
 
-def test_cohorts_that_run_out_of_memory_together_go_one_at_a_time(tmp_path, monkeypatch):
+def test_cohorts_that_run_out_of_memory_together_go_one_at_a_time(tmp_path, monkeypatch, held):
     crowds = []
 
-    def fail_in_company(cohort, updates):
-        crowds.append(len(cohort._place.held))
+    def fail_in_company(*_):
+        crowds.append(len(held))
         if crowds[-1] > 1:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
     monkeypatch.setattr(trainer, "beside", _at_once)
     monkeypatch.setattr("emergence_jax.sweep.cohort.result_of", _waited_for)
-    spy_on_calls(monkeypatch, fail_in_company)
+    tiny.watch(monkeypatch, fail_in_company)
     assert not tiny.trained(tmp_path, TWO_SHAPES).notes
     assert crowds.count(2) == 1
 
@@ -168,9 +178,8 @@ def test_two_threads_never_build_at_once():
         assert list(threads.map(build, members)) == list(map(build, members))
 
 
-def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_path, monkeypatch):
+def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_path, monkeypatch, shapes):
     monkeypatch.setattr(program, "_PROGRAMS", {})  # The plan would take another test's narrow one.
-    widths = set()
 
     def needed(compiled):
         lanes = len(compiled.out_info[0]["redraws"]) if isinstance(compiled.out_info, tuple) else 0
@@ -178,9 +187,8 @@ def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_pat
 
     member = tiny.members()[0]
     monkeypatch.setattr("emergence_jax.sweep.cohort.compiled_bytes", needed)
-    spy_on_calls(monkeypatch, lambda cohort, _: widths.add(cohort._shape.width))
     run = tiny.trained(tmp_path, "seeds=0..3 train.steps=20")
-    assert widths == {planning.rows(member)}
+    assert {shape.width for shape in shapes} == {planning.rows(member)}
     assert "goes on with 1 member(s) a device" in run.notes[0]
 
 

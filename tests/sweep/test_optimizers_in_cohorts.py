@@ -13,7 +13,6 @@ from emergence_jax import Optimizer, run_sweep, setting
 from emergence_jax.config import source
 from emergence_jax.runner import job
 from emergence_jax.sweep import devices
-from emergence_jax.sweep.cohort import Cohort
 from emergence_jax.sweep.packs import Pack, build_data
 from emergence_jax.sweep.program import Shape, program_for
 from emergence_jax.training import member as pure
@@ -130,10 +129,8 @@ def test_a_killed_run_resumes_bit_for_bit(kind, sampling, tmp_path, monkeypatch)
     class Killed(BaseException):
         pass
 
-    def die(cohort, updates, advance=Cohort._advance):
-        if cohort.step == 140:  # Past the last save.
-            raise Killed
-        advance(cohort, updates)
+    def die():
+        raise Killed
 
     config = source.extend("two_hop", "smoke")
     config.optimizer = {"kind": kind, "schedule": "cosine"}
@@ -141,6 +138,6 @@ def test_a_killed_run_resumes_bit_for_bit(kind, sampling, tmp_path, monkeypatch)
     monkeypatch.setattr(job, "publish", lambda path: "")
     whole = run_sweep(config, tmp_path / "whole")
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Cohort, "_advance", die)
+        tiny.once_at(patch, 140, die)  # Past the last save.
         run_sweep(config, tmp_path / "killed")
     tiny.assert_same_metrics(run_sweep(config, tmp_path / "killed"), whole)

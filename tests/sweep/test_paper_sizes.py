@@ -35,7 +35,7 @@ def test_every_size_of_a_shipped_config_resolves(name):
 def test_the_paper_size_fits_80_gb_and_lowers_for_cuda_and_tpu(name):
     points = tiny.resolved(f"seeds=0 {NEEDED.get(name, '')}", f"{name}:paper").points
     last_of_case = {point.labels.get("case"): point for point in points}.values()
-    members = [m for point in last_of_case for m in point.study.preview(0)[:1]]
+    members = [m for point in last_of_case for m in point.preview()[:1]]
     if not members:
         pytest.skip("it trains nothing")
     members = [with_values(member, {"train.precision": "bfloat16"}) for member in members]
