@@ -125,7 +125,9 @@ def soak(arguments: list[str], folder: Path, kills: int, seed: int) -> bool:
         kill(start(arguments, broken), broken, after_saves, aim, chance.uniform(0, delays[aim]))
         killed = Run(broken)  # It must stay readable.
         landed["in a save"] += in_a_save(broken, since)
-        landed["between the probes of a search"] += not (killed.table("probes").empty or killed.finished)
+        landed["between the probes of a search"] += not (
+            killed.table("probes").empty or killed.finished
+        )
         print(f"kill {number + 1}: {aim}, at save {shards(broken)} of {saves}", file=sys.stderr)
     expect_exit(start(arguments, broken), 0, broken)
 

@@ -51,7 +51,7 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
             known = f"The cases are: {', '.join(cases)}" if cases else "This config has none"
             raise UsageError(f"There is no case {name!r}. {known}.")
     shared = {path: flags.pop(path, base.pop(path, None)) for path in _SHARED}
-    _check_study(shared["study"], base)
+    _check_study(shared["study"], base, cases)
     seeds = _as_list(_SEEDS.read(_untupled([0] if shared["seeds"] is None else shared["seeds"])))
     page = {name: Field(name, str | None, Rule()).read(shared[name]) for name in _SHARED[2:4]}
     page["figures"] = [dataclasses.asdict(view_of(view)) for view in _views(shared["figures"])]
@@ -89,9 +89,9 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
     return Sweep(page, seeds, ["case"] * bool(cases) + axes, points, settings)
 
 
-def _check_study(study: Any, written: Mapping[str, Any]) -> None:
+def _check_study(study: Any, base: dict[str, Any], cases: dict[str, dict[str, Any]]) -> None:
     if study in migrate.STUDIES:
-        lines = "\n  ".join(migrate.instead_of(study, written))
+        lines = "\n  ".join(migrate.instead_of(study, base, cases))
         raise UsageError(f"The study {study!r} has gone. Before `return config`, write:\n  {lines}")
     if study not in (None, "grid", "scaling"):
         raise UsageError(f"study is {study!r}, which is none of grid, scaling.")

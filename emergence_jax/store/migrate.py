@@ -97,13 +97,18 @@ def settings(study: str, old: Mapping[str, Any]) -> Labels:
     return new
 
 
-def instead_of(study: str, written: Mapping[str, Any]) -> list[str]:
+def instead_of(study: str, base: Labels, cases: Mapping[str, Labels]) -> list[str]:
     """The lines that make a config of a study that has gone one of today's."""
 
     def entry(path: str) -> str:
         return "config" + "".join(f"[{key!r}]" for key in path.split("."))
 
-    new, sections = settings(study, written), dict[str, Labels]()
+    written, new, sections = dict(base), settings(study, base), dict[str, Labels]()
+    for case, changes in cases.items():
+        written |= {f"cases.{case}.{path}": value for path, value in changes.items()}
+        for path, value in settings(study, base | changes).items():
+            if path in changes or value != new.get(path):
+                new[f"cases.{case}.{path}"] = value
     lines = [f"del {entry(path)}" for path in ("study", *written) if path not in new]
     for path, value in new.items():
         section, _, name = path.rpartition(".")

@@ -136,7 +136,12 @@ def test_other_mistakes_on_the_command_line(tmp_path, capsys):
     assert tiny.sweep(tmp_path / "a", "", "--device=tpu") == 2
     assert tiny.sweep(tmp_path / "a", "threshold.between=(1e5,1e6)", config="k_coverage:smoke") == 2
     errors = capsys.readouterr().err.splitlines()
-    causes = ["holds thesis.tex but no run", "none of smoke", "sees only 2 × cpu", "allows task.train_size only"]
+    causes = [
+        "holds thesis.tex but no run",
+        "none of smoke",
+        "sees only 2 × cpu",
+        "allows task.train_size only",
+    ]
     assert all(cause in error for cause, error in zip(causes, errors, strict=True))
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
@@ -160,7 +165,10 @@ def test_cases_override_the_file_and_flags_override_cases(tmp_path, encoding):
 
     def points(settings):
         found = tiny.resolved(f"seeds=0 {settings}", str(path)).points
-        return [(p.labels["case"], type(p.experiment.model).__name__, p.experiment.task.n) for p in found]
+        return [
+            (p.labels["case"], type(p.experiment.model).__name__, p.experiment.task.n)
+            for p in found
+        ]
 
     assert points("") == [
         ("as is", "Transformer", 6),

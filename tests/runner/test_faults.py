@@ -4,15 +4,21 @@ Python's audit hook sees every file that is opened, listed, made, moved or delet
 works past it, so each of its loads and saves counts as one operation.
 """
 
+import contextlib
 import errno
 import itertools
 import os
 import shutil
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import tiny
 
+from emergence_jax import Run, UsageError
+from emergence_jax.config.stored import stored_source
+from emergence_jax.runner.job import Job
 from emergence_jax.store import lease
 from emergence_jax.store.folder import Folder
 
@@ -116,3 +122,35 @@ def test_after_any_failure_the_next_command_ends_like_an_unbroken_run(
         shutil.rmtree(run)
     print(number, "operations failed in turn")
     assert kinds >= {"open", "os.rename", "fsync", "save", *(["load"] if before else [])}
+
+
+def test_the_migration_of_format_1_survives_a_kill_at_every_operation(tmp_path, disk):
+    """A disk that stays broken lets nothing be tidied up, as after a kill."""
+    stored = Path(__file__).parents[1] / "store" / "format_1_rounds"
+    released, versions = Run(stored), set()
+    job = Job.check(stored_source(released.folder, {}), {}, stored, accelerated=False)
+
+    def copy(name):
+        saves = shutil.ignore_patterns("checkpoints", "tables")
+        return shutil.copytree(stored, tmp_path / name, ignore=saves)
+
+    def records(folder):
+        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("[!.]*.json")}
+
+    replace(job, path=copy("unbroken")).start()
+    for number in itertools.count():
+        folder = copy(f"run{number}")
+        disk.break_at(folder, number, stays=True)
+        with contextlib.suppress(OSError, UsageError):
+            replace(job, path=folder).start()
+        disk.folder = None
+        if not disk.failed:
+            break
+        run = Run(folder)
+        versions.add(version := run.header["format_version"])
+        assert repr(run.chains) == repr(released.chains) and not run.damage, disk.failed[0]
+        if version == 1:  # The release that made it can still go on with it.
+            assert records(stored).items() <= records(folder).items(), disk.failed[0]
+        replace(job, path=folder, seen=run).start()
+        assert records(folder) == records(tmp_path / "unbroken"), disk.failed[0]
+    assert versions == {1, 2}

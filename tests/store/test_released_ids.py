@@ -1,4 +1,4 @@
-"""The ids of every released config. A stored run is found by them, so they must never change.
+"""The member ids of every released config. Stored results go by them, so they must never change.
 
 `released_ids.json` holds each config's settings as they were released, since a recipe may improve.
 """
@@ -36,7 +36,9 @@ def with_the_advice(settings):
 def test_released_settings_keep_their_member_ids_with_the_lines_that_the_error_gives(config):
     source = Source(*config.split(":"), with_the_advice(RELEASED[config]["settings"]))
     points = resolve(source, {}, "float32").points
-    members = [p.experiment.member(p.seed).id for p in points if p.experiment.task.trains]
+    # The released ids are those of members before `train_share` has given them a size.
+    unsized = {"task.train_size": None} if points[0].experiment.train_share else {}
+    members = [p.experiment.member(p.seed, unsized).id for p in points if p.experiment.task.trains]
     assert RELEASED[config]["ids"] == {
         "count": len(points),
         "first": members[:1],
@@ -48,7 +50,7 @@ def test_a_default_can_change_while_ids_stay():
     def adamw(field):
         """As a later release of this package might declare it."""
         body = {"__module__": AdamW.__module__, "__annotations__": {"beta1": float}, "beta1": field}
-        return dataclass(frozen=True)(type("AdamW", (AdamW,), body))
+        return dataclass(frozen=True)(type("AdamW", (AdamW,), body, stored_as="Optimizer"))
 
     later, careless = adamw(setting(0.5, omitted=AdamW.beta1)), adamw(setting(0.5))
     assert identity(later(beta1=AdamW.beta1)) == identity(AdamW())

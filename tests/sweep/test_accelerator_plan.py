@@ -178,7 +178,9 @@ def test_two_threads_never_build_at_once():
         assert list(threads.map(build, members)) == list(map(build, members))
 
 
-def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(tmp_path, monkeypatch, shapes):
+def test_a_program_that_needs_too_much_memory_is_narrowed_before_it_runs(
+    tmp_path, monkeypatch, shapes
+):
     monkeypatch.setattr(program, "_PROGRAMS", {})  # The plan would take another test's narrow one.
 
     def needed(compiled):
