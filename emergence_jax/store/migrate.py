@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from emergence_jax.analysis.scores import asked_for
+from emergence_jax.analysis.scores import asked_for, level_of
 from emergence_jax.analysis.tables import Labels, Request
 from emergence_jax.config.source import extend
 from emergence_jax.store.records import ChainRecord
@@ -50,7 +50,7 @@ _SECTIONS = ("task.", "model.", "optimizer.", "train.", "data_seed", "init_seed"
 _OF_ITS_SEARCH = ("search.max_k", "search.coverage_ratio")
 _OF_COVERAGE: Labels = {"threshold.metric": "id_accuracy", "fit.against": ("task.n",)}
 _OF_COVERAGE |= {"search.start_from": "true_coverage_k2", "search.predictor_ratio": 1.03}
-_OF_COVERAGE |= {"task.coverage_k": 4}
+_OF_COVERAGE |= {"task.coverage_k": 4, "search.ratio": 1.12, "search.predictor_seeds": 1}
 _NO_QUESTION: Labels = {"threshold.metric": None, "threshold.level": None, "threshold.falls": None}
 _NO_QUESTION |= {"threshold.of": "step", "fit.against": (), "fit.best_of": ()}
 _NO_QUESTION |= {"search.own_seeds": True, "fit.precision": None}
@@ -76,13 +76,17 @@ def settings(study: str, old: Mapping[str, Any]) -> Labels:
         new["threshold.of"] = "task.train_size"
         between = old.get("threshold.between") or (1, 2**24)
         new["threshold.between"] = between[0], old.get("search.largest") or between[1]
-        new["threshold.level"] = old.get("threshold.level") or old.get("train.stop.target", 0.99)
+        usual = old.get("train.stop.target", 0.99) == 0.99 and not old.get("threshold.level")
+        if usual and old.get("train.stop.metric") != new["threshold.metric"]:
+            new["threshold.level"] = 0.99  # Otherwise the target stands in for it, as it did.
         if "search.start_k" in old:
             k = old["search.start_k"]
             names = [f"true_coverage_k{each}" for each in (k if isinstance(k, list) else [k])]
             new["search.start_from"] = names if isinstance(k, list) else names[0]
         if old.get("search.rounds") is None:  # Bisection, on one seed's data.
-            new |= {"search.rounds": 8, "search.own_seeds": False, "search.probes_per_round": 2}
+            new |= {"search.rounds": 8, "search.own_seeds": False}
+        if old.get("search.probes_per_round", 1) == 1:
+            new["search.probes_per_round"] = 2
     if study in _PAIRS:
         sides = "task.graph.entities", "task.graph.properties"
         relative = old.get("task.graph.density_over_threshold") is not None
@@ -93,6 +97,7 @@ def settings(study: str, old: Mapping[str, Any]) -> Labels:
             new["control"] = "task.graph.rewired" if old.get("control", True) else None
             new["task.orders"] = new.pop("orders", (1, 2, 4))
             new["threshold.of"] = of if isinstance(old.get(of), list) else "step"
+            new["search.own_seeds"] = new["threshold.of"] != "step"
             new["fit.against"] = tuple(side for side in sides if isinstance(old.get(side), list))
     return new
 
@@ -185,7 +190,7 @@ def _requests(
     scored = [tables[name] for name in ("probes", "model_checks") if len(tables.get(name, ()))]
     rows = {row["member"]: row for table in scored for row in table.to_dict("records")}
     per_round, requests, outcomes = old.get("search.probes_per_round", 1), [], list[bool]()
-    pool = tables["thresholds"].get("pool", [None])[0] if "thresholds" in tables else None
+    pool = next(iter(record["tables"].get("thresholds", {}).get("pool", ())), None)
     for member, changes in record["members"].items():
         row, role = rows.get(member, {}), changes.pop("role")
         seed = row.get(
@@ -200,7 +205,7 @@ def _requests(
             outcomes += [row.get("passed", False)] * (role == "probe")
         if "id_items" in row:  # A member with too few items in domain had no score, or no pass.
             score = row.get("score", row["id_accuracy"])
-            noted["valid"] = bool(row["passed"] or score < new["threshold.level"])
+            noted["valid"] = bool(row["passed"] or score < level_of(new))
         steps = changes.get("train.steps", record["steps"])
         requests.append(Request(member, steps, changes, noted))
     return requests

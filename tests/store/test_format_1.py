@@ -107,7 +107,7 @@ def test_searches_and_a_language_run_open_whole(stored):
     assert run.finished == (stored != ROUNDS)
     members = run.members[written.columns][: len(written)]
     pd.testing.assert_frame_equal(members, written, check_dtype=False)
-    metrics = pd.read_parquet(stored / "metrics.parquet")
+    metrics = pd.read_parquet(stored / "metrics.parquet").query("metric != 'redraws'")
     assert len(metrics.merge(run.metrics)) == len(metrics) > 0
     tables = stored_tables(stored)
     assert len(tables) >= 3
@@ -137,7 +137,7 @@ def test_a_read_only_run_is_read_and_reported(tmp_path, monkeypatch, capsys):
     assert "is read-only" in capsys.readouterr().out
     assert main(["report", str(folder), f"--out={tmp_path / 'out'}"]) == 0
     found = pd.read_csv(tmp_path / "out/tables/thresholds.csv")
-    brackets = found[["low", "high"]].values.tolist()
+    brackets = found[["low", "high"]][:2].values.tolist()  # The predictors' rows follow.
     assert Run(folder).table("thresholds")[["low", "high"]].values.tolist() == brackets
     assert main(["resume", str(folder)]) == 2
     assert tiny.contents(folder) == before
