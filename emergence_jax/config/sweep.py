@@ -66,7 +66,8 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
                 "Set threshold.metric and threshold.level for the study `scaling`, and neither for "
                 "`grid`."
             )
-        if values["threshold.between"] and flags.get(of := values["threshold.of"]) is not None:
+        of = values["threshold.of"]  # It may be a list: an axis, or a mistake.
+        if values["threshold.between"] and of in list(flags) and values[of] is not None:
             raise UsageError(
                 f"{of} is searched, so it cannot be an axis or be set. See threshold.between."
             )

@@ -9,6 +9,7 @@ from emergence_jax.cli import main
 from emergence_jax.runner.saved import checkpoints_of, members_of
 from emergence_jax.store.folder import Folder
 from emergence_jax.store.records import CohortRecord, Save
+from emergence_jax.store.run import Run
 from emergence_jax.theory.coverage import k_coverage
 
 TINY = ["model.layers=1", "model.width=8", "model.heads=1", "train.steps=50"]
@@ -35,12 +36,15 @@ def test_evidence_reports_the_saved_model_s_accuracy_at_each_cutoff(run):
     cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.coverage_k).cutoff
     right = np.asarray(model(test[:, :3]))[:, -1].argmax(-1) == test[:, -1]
     summary = json.loads((run / "summary.json").read_text())
-    rows = {row["cutoff"]: row for row in summary["by_cutoff"] if row["task.zipf"] == task.zipf}
+    (row,) = (row for row in summary["by_cutoff"] if row["task.zipf"] == task.zipf)
+    bins = Run(run).table("bins")
+    items = bins.query("member == @name and by == 'cutoff'").set_index("bin")["items"]
     assert len(set(cutoff)) > 1
     for k in set(cutoff):
-        assert rows[k]["items"] == (cutoff == k).sum()
-        assert rows[k]["accuracy"] == pytest.approx(right[cutoff == k].mean())
-    tail = [row["covered"] for row in summary["by_rarity"] if row["task.zipf"]]
+        assert items[k] == (cutoff == k).sum()
+        assert row[f"k = {k}"][0] == pytest.approx(right[cutoff == k].mean())
+    fifths = bins.query("`task.zipf` > 0 and by == 'rarity'")
+    tail = list(fifths["covered"] / fifths["items"])
     assert tail[0] > tail[-1]
     (effects,) = (row for row in summary["effects"] if row["task.zipf"] == task.zipf)
     assert effects["accuracy a cutoff"][0] == pytest.approx(np.polyfit(cutoff, right, 1)[0])
@@ -103,11 +107,11 @@ def test_path_ambiguity_takes_all_of_the_pool_but_the_test_set(tmp_path):
     most = splits.pool - len(splits.test)
     assert [member.task.train_size for member in members] == [round(most / 2), most]
     summary = json.loads((run / "summary.json").read_text())
-    assert [row["ambiguous"] for row in summary["accuracy"]] == ["x2", "x2"]
-    (row,) = summary["iicg"]
-    assert row.keys() == {"layer", "at", "by b", "by b, x2", "by x2"}
-    assert row["at"] == "x2"
-    assert row["by x2"] > row["by b"]  # Fifty steps leave a state close to its own token.
+    assert [member.task.parsed.ambiguous_inputs() for member in members] == [["x2"], ["x2"]]
+    assert [row["train_share"] for row in summary["accuracy_table"]] == [0.5, 1.0]
+    iicg = {row["grouping"]: row["IICG"][0] for row in summary["iicg"]}
+    assert iicg.keys() == {"b", "b, x2", "x2"}
+    assert iicg["x2"] > iicg["b"]  # Fifty steps leave a state close to its own token.
 
 
 @pytest.mark.slow
@@ -116,7 +120,7 @@ def test_boundary_reports_each_number_of_shared_contexts(tmp_path):
     summary = json.loads((run / "summary.json").read_text())
     last = pd.read_csv(run / "members.csv").groupby("task.shared_contexts")
     rows = pd.DataFrame(summary["by_shared_contexts"])
-    assert list(rows["shared"]) == list(rows["true cutoff"]) == [0, 2]
+    assert list(rows["task.shared_contexts"]) == [k for k, _, _ in rows["true cutoff"]] == [0, 2]
     for column, metric in {"test": "id_accuracy", "control": "control_accuracy"}.items():
         assert [value for value, _, _ in rows[column]] == pytest.approx(list(last[metric].mean()))
-    assert summary["finding"].startswith(f"In-domain accuracy is {rows['test'][0][0]:.2f} [")
+    assert summary["finding"].startswith("In-domain accuracy ends ")

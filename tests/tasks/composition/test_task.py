@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from emergence_jax.tasks.composition.coverage import coverage_scores
 from emergence_jax.tasks.composition.task import CompositionTask
 
 
@@ -54,7 +55,8 @@ def test_free_decoding_is_scored_apart_from_true_bridges():
 
 @pytest.mark.parametrize("structure", ["2-hop", "non-tree"])
 def test_true_coverage_is_never_wrong_but_chance_agreements_are(structure):
-    true, chance = CompositionTask(structure, n=10, train_size=120).coverage(0, max_k=1)
+    task = CompositionTask(structure, n=10, train_size=120)
+    true, chance = coverage_scores(task.splits(0), 120, 1, task.largest("train_size", 0))
     assert 0 < true.correct == true.covered < chance.covered
     assert chance.correct < chance.covered
 
