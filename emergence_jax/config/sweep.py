@@ -168,7 +168,8 @@ def _no_such_setting(path: str, values: dict[str, Any]) -> str:
         mend = f"{suggestion(path, known)}It has {names}."
         return f"There is no setting {path} in the {section} {kind}. {mend}"
     inner = [other for other in known if other.startswith(f"{path}.")]
-    mend = suggestion(path, known) or f"The settings are {', '.join(inner or siblings or known)}."
+    close = "" if inner else suggestion(path, known)
+    mend = close or f"The settings are {', '.join(inner or siblings or known)}."
     return f"There is no setting {path}. {mend.strip()}"
 
 

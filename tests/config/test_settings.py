@@ -123,7 +123,8 @@ def test_data_too_large_for_the_device_is_refused_with_its_size(tmp_path, monkey
     table = tmp_path / "table.csv"
     table.write_text("a,b,answer\n" + "".join(f"{i % 200},{i // 200},x\n" for i in range(20_000)))
     monkeypatch.setattr(devices, "memory_per_device", lambda: 10**5)
-    files = f"task.train={table} task.test={table}"
+    (test := tmp_path / "test.csv").write_text("a,b,answer\n0,100,x\n")
+    files = f"task.train={table} task.test={test}"
     assert tiny.sweep(tmp_path / "run", files, config="table:smoke") == 2
     assert re.search(r"data takes \d\.\d MB, and a device has 0.1 MB", capsys.readouterr().err)
     assert not (tmp_path / "run").exists()

@@ -123,4 +123,5 @@ def test_boundary_reports_each_number_of_shared_contexts(tmp_path):
     assert list(rows["task.shared_contexts"]) == [k for k, _, _ in rows["true cutoff"]] == [0, 2]
     for column, metric in {"test": "id_accuracy", "control": "control_accuracy"}.items():
         assert [value for value, _, _ in rows[column]] == pytest.approx(list(last[metric].mean()))
-    assert summary["finding"].startswith("In-domain accuracy ends ")
+    least = min(value for value, _, _ in rows["test"])
+    assert summary["finding"].startswith(f"In-domain accuracy ends between {least:.3g} [")

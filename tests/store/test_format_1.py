@@ -137,7 +137,7 @@ def test_a_read_only_run_is_read_and_reported(tmp_path, monkeypatch, capsys):
     assert "is read-only" in capsys.readouterr().out
     assert main(["report", str(folder), f"--out={tmp_path / 'out'}"]) == 0
     found = pd.read_csv(tmp_path / "out/tables/thresholds.csv")
-    brackets = found[["low", "high"]][:2].values.tolist()  # The predictors' rows follow.
+    brackets = found.query("source == 'model'")[["low", "high"]].values.tolist()
     assert Run(folder).table("thresholds")[["low", "high"]].values.tolist() == brackets
     assert main(["resume", str(folder)]) == 2
     assert tiny.contents(folder) == before
@@ -166,7 +166,8 @@ def test_a_bisection_goes_on_to_a_bracket(tmp_path, trained):
     probes = run.table("probes")
     assert set(probes["member"]) == set(run.members["member"]) and len(probes) > 2
     assert set(probes["member_seed"]) == {0} and probes["value"].is_unique
-    assert run.table("thresholds")["high"].item() < 51  # The least that had passed.
+    (bracket,) = run.table("thresholds").query("source == 'model'").itertuples()
+    assert bracket.low < bracket.high < 51  # The least that had passed.
 
 
 def test_a_run_without_learned_positions_loads_and_refuses_another_model(tmp_path, capsys):
