@@ -21,11 +21,11 @@ _FUNCTION = re.compile(r"\w+\(\)")
 
 def stored_source(folder: Folder, definitions: Definitions) -> Source:
     header = folder.header
-    require_definitions(folder, header["config"], definitions)
     values = {"seeds": header["config"]["seeds"], **header["page"]}
     for case, settings in header["cases"].items():
         prefix = f"cases.{case}." if case else ""
         values |= {prefix + path: value for path, value in settings.items()}
+    require_definitions(folder, values, definitions)
     values = with_definitions(values, definitions)
     return Source(header["name"], header["size"], values, copies=copies_in(folder))
 
