@@ -33,7 +33,7 @@ def test_evidence_reports_the_saved_model_s_accuracy_at_each_cutoff(run):
     task = members[name].member.task
     train = task.training_set(0)
     test = task.splits(0).in_domain_test(train)
-    cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.coverage_k).cutoff
+    cutoff = k_coverage(train[:, :3], train[:, -1], test[:, :3], max_k=task.max_k).cutoff
     right = np.asarray(model(test[:, :3]))[:, -1].argmax(-1) == test[:, -1]
     summary = json.loads((run / "summary.json").read_text())
     (row,) = (row for row in summary["by_cutoff"] if row["task.zipf"] == task.zipf)

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from emergence_jax.tasks.composition.coverage import coverage_scores
+from emergence_jax.tasks.composition.coverage import cover, index_sets_for
 from emergence_jax.tasks.composition.task import CompositionTask
 
 
@@ -55,10 +55,18 @@ def test_free_decoding_is_scored_apart_from_true_bridges():
 
 @pytest.mark.parametrize("structure", ["2-hop", "non-tree"])
 def test_true_coverage_is_never_wrong_but_chance_agreements_are(structure):
-    task = CompositionTask(structure, n=10, train_size=120)
-    true, chance = coverage_scores(task.splits(0), 120, 1, task.largest("train_size", 0))
-    assert 0 < true.correct == true.covered < chance.covered
-    assert chance.correct < chance.covered
+    splits = CompositionTask(structure, n=10).splits(0)
+    train, sets = splits.train(120), index_sets_for(splits, splits.max_train_size)
+    test = splits.in_domain_test(train)
+
+    def covered_and_correct(true):
+        found = cover(splits, train, test, 1, sets, true)
+        right = (found.answer[0] == test[:, -1]) & ~found.conflict[0]
+        return np.sum(found.cutoff >= 1), np.sum((found.cutoff >= 1) & right)
+
+    (true, true_correct), (chance, chance_correct) = map(covered_and_correct, (True, False))
+    assert 0 < true_correct == true < chance
+    assert chance_correct < chance
 
 
 def test_coverage_predicts_in_domain_accuracy_once_enough_items_are_in_domain():
