@@ -8,7 +8,7 @@ import pandas as pd
 
 Labels = dict[str, Any]
 UNFINISHED = ("waiting", "running")
-_OF_A_SEARCH = ["round", "member_seed", "aim", "narrows", "asked_for", "pool", "valid", "renamed"]
+_OF_A_SEARCH = ["round", "member_seed", "aim", "narrows", "asked_for", "pool", "valid"]
 
 
 class Request(NamedTuple):

@@ -18,7 +18,6 @@ from emergence_jax.analysis.tables import Labels, Request
 from emergence_jax.config.source import extend
 from emergence_jax.store.records import ChainRecord
 from emergence_jax.theory.transitions import first_crossing
-from emergence_jax.training.member import Member
 
 # Settings of release 0.1.0, and what to write in their place.
 GONE = {
@@ -126,8 +125,8 @@ def instead_of(study: str, base: Labels, cases: Mapping[str, Labels]) -> list[st
     return [*lines, "from emergence_jax.config import source", figures]
 
 
-def released_id(member: Member) -> str:
-    """The id that it had if `model.learned_positions` chose its positions."""
+def released_id(member: Any) -> str:
+    """The id that a `Member` had if `model.learned_positions` chose its positions."""
     model = member.model
     gone = [("learned_positions", bool | None, dataclasses.field(default=None))]
     kind = dataclasses.make_dataclass(model._stored_as, gone, bases=(type(model),), frozen=True)

@@ -116,7 +116,8 @@ class Run(Tables):
         """
         stored = self.measurements.get(name, pd.DataFrame())
         # Format 1 stored the conclusions too. Once such a run goes on, they lack its new members.
-        if len(stored) and (self.folder.released or name not in _CONCLUSIONS):
+        unchanged = all("probes" in record.measurements for record in self.chains.values())
+        if len(stored) and (self.folder.released or unchanged or name not in _CONCLUSIONS):
             return stored
         return analyse(self).tables.get(name, stored)
 
