@@ -51,21 +51,9 @@ class Hierarchy(Task):
 
 def get_config() -> dict[str, Any]:
     return {
-        "study": "scaling",
-        "seeds": [0],
         "task": {"kind": Hierarchy, "m": [6, 8, 10, 13]},
-        "model": {"layers": 2, "width": 32, "bias": False, "init_std": None},
-        "optimizer": {"learning_rate": 5e-3, "beta2": 0.98, "weight_decay": 0.5, "cooldown": 0.3},
-        "train": {"steps": 2000, "batch_size": 128, "eval_every": 500},
         # Cagnetta et al. ask for a tenth of the error of chance, which is about this level.
-        "threshold": {
-            "of": "task.train_size",
-            "metric": "test_accuracy",
-            "level": 0.9,
-            "between": (100, 700),
-        },
-        "follow": ("threshold.between ~ task.m^3 at 6",),  # From about half of m³ to 3 m³.
-        "search": {"rounds": 2, "probes_per_round": 5},
+        "threshold": {"of": "task.train_size", "metric": "test_accuracy", "level": 0.9},
         "fit": {"against": ("task.m",)},
     }
 
@@ -83,9 +71,7 @@ QUESTIONS: dict[str, dict[str, Any]] = {
         "task.train_size": 700,
         "follow": ("task.train_size ~ task.m^3 at 6",),
         "threshold.of": "step",
-        "threshold.between": None,
         "train.eval_every": 20,
-        "optimizer.cooldown": 0.0,
         "train.stop.metric": "test_accuracy",
         "train.stop.target": 0.9,
     },

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,13 @@ import pandas as pd
 
 from emergence_jax.analysis import thresholds
 from emergence_jax.analysis.scores import STEP, Question
+from emergence_jax.analysis.settling import DRIFTS_LEFT
 from emergence_jax.analysis.tables import Labels, at, split
 from emergence_jax.theory.estimate import Estimate
 from emergence_jax.theory.power_law import Fit, PowerLaw
 
 MODEL = "model"
+PROVISIONAL = "provisional"  # The models' fit, with unsettled thresholds taken as they stand.
 POOL_LIMIT = 0.5  # Above this share of all the data there is, its end bends the power law.
 MAYBE_LIMITED = "maybe model-limited (not checked)"
 
@@ -33,6 +35,7 @@ class Answer:
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     # The stronger models, with the share of the threshold that each `needs`, and if that is `less`.
     checks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    by_budget: Mapping[int, "Answer"] = field(default_factory=dict)  # Of a search that settles.
 
     @cached_property
     def sources(self) -> dict[str, pd.DataFrame]:
@@ -53,7 +56,43 @@ class Answer:
             fits[MODEL] = thresholds.fit_frontier(
                 self.table.query("source == @MODEL"), sizes, tuned
             )
+        if self.unsettled:
+            fits = {PROVISIONAL: fits[MODEL]} | fits | {MODEL: thresholds.fit(self._bounded, sizes)}
+        if self.by_budget and (fit := fits[MODEL]):
+            fits[MODEL] = self._with_drift(fit)
         return {name: fit for name, fit in fits.items() if fit}
+
+    @property
+    def unsettled(self) -> list[Labels]:
+        """Those of `sizes` whose search was to settle, and has not."""
+        return [size for size in self.sizes if self.by_budget and not size["settled"]]
+
+    @property
+    def _bounded(self) -> pd.DataFrame:
+        """The models' rows, in which more training could only lower an unsettled threshold."""
+        parts = []
+        for size, (_, rows) in zip(self.sizes, self.by_size(self.sources[MODEL]), strict=True):
+            most = (
+                np.fmax(size["ci_high"], size["value"]) if size["value"] > 0 else rows["high"].max()
+            )
+            parts.append(rows if size["settled"] else rows.iloc[:1].assign(low=0.0, high=most))
+        return pd.concat(parts)
+
+    def _with_drift(self, fit: Fit) -> Fit:
+        """Its intervals also cover the tilt of the law, were each size to drift on to its limit."""
+        sizes = [size for size in self.sizes if size["settled"] and size["value"] > 0]
+        points = [[1, *np.log([size[name] for name in self.question.against])] for size in sizes]
+        if not points:
+            return fit
+        tilts = np.linalg.lstsq(points, [DRIFTS_LEFT * max(size["drift"], 0) for size in sizes])[0]
+        laws = []
+        for law, tilt in zip(fit.laws, tilts[1:].tolist(), strict=True):
+            if law.ci_high is not None:
+                half = math.hypot(law.ci_high - law.exponent, tilt)
+                ends = {"ci_low": law.exponent - half, "ci_high": law.exponent + half}
+                law = replace(law, **ends, method=f"{law.method}, widened for the last drift")
+            laws.append(law)
+        return fit._replace(laws=laws)
 
     def by_size(self, rows: pd.DataFrame) -> Iterator[tuple[Labels, pd.DataFrame]]:
         return split(rows, self.question.against)
@@ -68,6 +107,11 @@ class Answer:
             left_out = at(self.probes, size)["left_out"]  # Of any tuned value.
             graded = "graded" in rows and rows["graded"].all()
             share = found["threshold"] / probes["pool"].astype(float).mean()
+            training = self._training(probes)
+            if self.by_budget and len(rows) == 1 and found["threshold"] > 0:  # One bracket.
+                found |= {"ci_low": rows["low"].item(), "ci_high": rows["high"].item()}
+            if training["settled"] and self.by_budget:
+                found["ci_low"] *= math.exp(-DRIFTS_LEFT * max(training["drift"], 0))
             checked = not at(self.checks, size).empty
             above, below = rows["high"] == np.inf, rows["low"] == 0
             if (above & below).all():  # Nothing was measured.
@@ -86,10 +130,25 @@ class Answer:
                 where
                 | {path: probes[path].median() for path in self.followed}
                 | found
+                | {"value": found["threshold"]}
+                | training
                 | {"members": len(probes), "of pool": share, "checked": checked}
                 | {"flags": ", ".join(flag for flag, holds in flags.items() if holds)}
             )
         return sizes
+
+    def _training(self, probes: pd.DataFrame) -> Labels:
+        """For how many `steps` one size's members trained, and whether more would change nothing."""
+        if "budget" not in probes:
+            settled = self.question.of == STEP and bool(probes["passed"].all())
+            return {"steps": int(probes["steps"].max()), "settled": settled}
+        chosen = probes["changes"].iloc[0].keys() & set(self.settings["chosen"])
+        return {
+            "steps": int(probes["budget"].max()),
+            "settled": bool(probes["settled"].all()),
+            "drift": probes.groupby("chain")["drift"].first().mean(),
+            "100 epochs": probes["hundred_epochs"].median(),
+        } | {path: probes[path].median() for path in sorted(chosen)}
 
     def sizes_with(self, cause: str) -> Iterator[Labels]:
         """Those with this flag, or where the stronger model of this role needs less."""

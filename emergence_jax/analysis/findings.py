@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from emergence_jax.analysis import thresholds
+from emergence_jax.analysis import settling, thresholds
 from emergence_jax.analysis.answers import MODEL, Answer
 from emergence_jax.analysis.scores import (
     CHECKS,
     DIVERGED,
     PROBES,
     STEP,
+    WIDER,
     Question,
     ask,
     finished,
@@ -21,11 +22,9 @@ from emergence_jax.analysis.scores import (
     level_of,
     scored,
 )
-from emergence_jax.analysis.tables import Labels, Tables, at, split
+from emergence_jax.analysis.tables import UNFINISHED, Labels, Tables, at, split
 from emergence_jax.theory.estimate import Estimate
 from emergence_jax.theory.response import NEAR, margins
-
-_CLEARLY_LESS = 0.9  # Of the threshold.
 
 
 class Comparison(NamedTuple):
@@ -79,35 +78,86 @@ def analyse(tables: Tables, level: float | None = None, metric: str | None = Non
             continue
         requests = at(tables.requests, {"case": case} if case else {})
         pooled = [shared["threshold.of"], *shared["fit.against"], *shared["fit.best_of"]]
-        for axes, probes in tables.groups(finished(requests, PROBES), without=pooled):
+        for axes, asked in tables.groups(requests, without=pooled):
             settings = shared | axes
-            answer = _answer(tables, axes, settings, probes)
-            stronger = finished(requests[requests["chain"].isin(probes["chain"])], CHECKS)
-            checks = _checks(tables, answer, stronger)
+            if (answer := _answer(tables, axes, settings, asked)) is None:
+                continue
+            checks = _checks(tables, answer, finished(asked, CHECKS))
             if level is not None or metric is not None:
                 settings["threshold.level"] = level_of(settings) if level is None else level
                 if metric in (None, answer.question.metric):  # A metric keeps its direction.
                     settings["threshold.falls"] = answer.question.falls
                 else:
                     settings |= {"threshold.metric": metric, "threshold.falls": None}
-                answer = _answer(tables, axes, settings, probes)
+                answer = _answer(tables, axes, settings, asked) or answer
             answers.append(replace(answer, checks=checks))
     return Findings(answers)
 
 
-def _answer(tables: Tables, axes: Labels, settings: Labels, probes: pd.DataFrame) -> Answer:
-    question = ask(tables, settings, probes)
+def _answer(tables: Tables, axes: Labels, settings: Labels, asked: pd.DataFrame) -> Answer | None:
+    """None until a member has got to its end."""
     # A size that is no axis has one value.
-    fixed = {size: settings[size] for size in question.against if size not in probes}
-    probes = scored(tables, probes.assign(**fixed), question, settings)
+    fixed = {size: settings[size] for size in settings["fit.against"] if size not in asked}
+    asked = asked.assign(**fixed)
+    settles = settings["search.settle"] and settings["threshold.of"] != STEP
+    begun = asked["role"].isin(PROBES) & (asked["step"] > 0)
+    if (probes := asked[begun] if settles else finished(asked, PROBES)).empty:
+        return None
+    question, on_axis = (
+        ask(tables, settings, probes),
+        isinstance(settings.get(settings["threshold.of"]), list),
+    )
+    by_budget = {}
+    if settles:
+        by_budget = _by_budget(tables, question, settings, asked)
+        if not by_budget:
+            return None
+        probes = by_budget[max(by_budget)]
+    else:
+        probes = scored(tables, probes, question, settings)
     predictions = at(tables.measured("predictions", probes), {"metric": question.metric})
     predictions = predictions.assign(**fixed)
-    on_axis = isinstance(settings.get(question.of), list)
-    rows = [
-        *_of_models(tables, question, settings, probes, on_axis),
-        *_of_predictors(question, predictions, on_axis),
-    ]
-    return Answer(question, axes, pd.concat(rows, ignore_index=True), settings, probes, predictions)
+
+    def of_models(probes: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat(_of_models(tables, question, settings, probes, on_axis), ignore_index=True)
+
+    table = pd.concat(
+        [of_models(probes), *_of_predictors(question, predictions, on_axis)], ignore_index=True
+    )
+    earlier = {
+        budget: Answer(question, axes, of_models(rows), settings, rows)
+        for budget, rows in by_budget.items()
+    }
+    return Answer(question, axes, table, settings, probes, predictions, by_budget=earlier)
+
+
+def _by_budget(
+    tables: Tables, question: Question, settings: Labels, asked: pd.DataFrame
+) -> dict[int, pd.DataFrame]:
+    """The members as they were scored at each budget. A search that has ended keeps its last."""
+    searches = []
+    for _, requests in asked.groupby("chain", sort=False):
+        if not (stages := settling.stages(tables, requests, question, settings)):
+            continue
+        last, batch = stages[-1], "train.batch_size"
+        wider = at(finished(requests, (WIDER,)), {"recipe": last.members["recipe"].iloc[0]})
+        wider = scored(tables, wider, question, settings) if len(wider) else wider
+        batch_size = last.members["changes"].iloc[0].get(batch, settings[batch])
+        noted = {
+            "settled": settling.is_settled(last, settings["train.steps"])
+            and not requests["status"].isin(UNFINISHED).any(),
+            "wider_needs": settling.share_needed(last, wider),
+            "hundred_epochs": settling.hundred_epochs(tables, last, question, batch_size),
+        }
+        searches.append(
+            {s.budget: s.members.assign(budget=s.budget, drift=s.drift, **noted) for s in stages}
+        )
+    return {
+        budget: pd.concat(
+            of[max(b for b in of if b <= budget)] for of in searches if min(of) <= budget
+        )
+        for budget in sorted({budget for search in searches for budget in search})
+    }
 
 
 def _of_models(
@@ -178,6 +228,9 @@ def _checks(tables: Tables, answer: Answer, stronger: pd.DataFrame) -> pd.DataFr
         margin = margins(score, question.level, question.falls, among=answer.probes["score"])
         slope = rows["slope"].iloc[0] if "slope" in rows else np.nan
         needed = checks["value"] * np.exp(-np.where(abs(margin) < NEAR, margin, np.nan) / slope)
-        needs = needed / thresholds.typical(rows).value
-        parts.append(checks.assign(needs=needs, less=checks["passed"] | (needs < _CLEARLY_LESS)))
+        needs, passed = needed / thresholds.typical(rows).value, checks["passed"]
+        if answer.by_budget:  # The pair counts as one, as it did for the search.
+            of_chain = answer.probes.groupby("chain")["wider_needs"].first()
+            needs, passed = checks["chain"].map(of_chain), False
+        parts.append(checks.assign(needs=needs, less=passed | (needs < settling.CLEARLY_LESS)))
     return pd.concat(parts) if parts else pd.DataFrame()

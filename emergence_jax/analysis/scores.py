@@ -12,7 +12,8 @@ from emergence_jax.theory.response import NEAR, margins
 
 STEP = "step"
 PROBES = ("probe", "main")  # The roles of the members that a threshold is found from.
-CHECKS = ("more_steps", "wider")  # Those of the stronger models.
+WIDER, PILOT = "wider", "pilot"
+CHECKS = ("more_steps", WIDER)  # Those of the stronger models.
 DIVERGED, NAN, STOPPED = "diverged", "NaN", "stopped early"  # Why a member is left out.
 
 
@@ -85,20 +86,30 @@ def finished(requests: pd.DataFrame, roles: tuple[str, ...]) -> pd.DataFrame:
 
 
 def scored(
-    tables: Tables, members: pd.DataFrame, question: Question, settings: Mapping[str, Any]
+    tables: Tables,
+    members: pd.DataFrame,
+    question: Question,
+    settings: Mapping[str, Any],
+    budget: float = np.inf,
 ) -> pd.DataFrame:
     """These requests with their `value`, `score` and `margin`, and whether each `passed`.
 
     `left_out` names the reason if a member measured nothing, and is otherwise empty. A member that
-    its task calls not `valid` fails, whatever it scored.
+    its task calls not `valid` fails, whatever it scored. With a `budget`, training is
+    taken to have ended there.
     """
     curves = tables.curves(question.metric).reindex(columns=members["member"].unique())
-    curves = curves.replace([np.inf, -np.inf], np.nan)
+    curves = curves[curves.index <= budget].replace([np.inf, -np.inf], np.nan)
     if question.of == STEP or settings["train.stop.metric"] == question.metric:
         score = members["member"].map(curves.min() if question.falls else curves.max())
     else:
-        last = zip(members["member"], members["step"], strict=True)
-        score = pd.Series([curves[name].get(step) for name, step in last], members.index, float)
+        last = (
+            curves[name].get(step)
+            if step <= budget
+            else curves[name].ffill().get(curves.index.max())
+            for name, step in zip(members["member"], members["step"], strict=True)
+        )
+        score = pd.Series(list(last), members.index, float)
     valid = members["valid"].ne(False)
     margin = margins(score.where(valid), question.level, question.falls)
     # An onset is at least bounded by a stop. A last score would have changed with more training.

@@ -9,6 +9,7 @@ import pandas as pd
 Labels = dict[str, Any]
 UNFINISHED = ("waiting", "running")
 _OF_A_SEARCH = ["round", "member_seed", "aim", "narrows", "asked_for", "pool", "valid"]
+_OF_A_SEARCH += ["pair", "recipe"]
 
 
 class Request(NamedTuple):

@@ -12,6 +12,7 @@ from emergence_jax.config.kinds import OPEN_SECTIONS, kind_name, section_class
 from emergence_jax.config.source import Source, suggestion
 from emergence_jax.config.values import MAX_CHAINS, Field
 from emergence_jax.errors import UsageError
+from emergence_jax.experiment import recipe
 from emergence_jax.experiment.experiment import Experiment
 from emergence_jax.experiment.point import Point
 from emergence_jax.settings import Rule, Settings, rule_of, stored
@@ -59,15 +60,21 @@ def resolve(source: Source, flags: Mapping[str, Any], precision: str = "auto") -
     resolved, written = {}, set(base) | set(flags)
     for name in chosen or [""]:
         changes = cases.get(name, {}) | flags | case_flags.get(name, {})
-        values, _ = resolved[name] = _read_case(base, changes, precision)
+        values, classes = _read_case(base, changes, precision)
+        if "chosen" not in base | changes:  # A stored run has made its choices.
+            picked = recipe.choices(values, base.keys() | changes.keys(), classes["model."])
+            changes = picked | {"chosen": tuple(picked)} | changes
+            values, classes = _read_case(base, changes, precision)
+        resolved[name] = values, classes
         written |= changes.keys()
         if shared["study"] and (shared["study"] == "scaling") != bool(values["threshold.metric"]):
             raise UsageError(
                 "Set threshold.metric and threshold.level for the study `scaling`, and neither for "
                 "`grid`."
             )
-        of = values["threshold.of"]  # It may be a list: an axis, or a mistake.
-        if values["threshold.between"] and of in list(flags) and values[of] is not None:
+        of = str(values["threshold.of"])
+        searched = values["threshold.between"] or not isinstance(values.get(of), list)
+        if searched and of in flags and values[of] is not None:
             raise UsageError(
                 f"{of} is searched, so it cannot be an axis or be set. See threshold.between."
             )

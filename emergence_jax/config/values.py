@@ -113,6 +113,8 @@ class Field:
     def _one(self, value: Any) -> Any:
         if value is None and self._optional:
             return None
+        if self._element is int and value in self.rule.choices:  # A word in place of a number.
+            return value
         if self.takes_function and callable(value) and isinstance(value, Hashable):
             return value
         if not self._is_tuple:
@@ -137,7 +139,7 @@ class Field:
                 raise UsageError(f"{self.path} must be {words} {bound:,}, not {value:,}.")
         if rule.traced and kind is int and abs(value) >= 2**31:
             raise UsageError(f"{self.path} must be below {2**31:,}, not {value:,}.")
-        if rule.choices and value not in rule.choices:
+        if kind is str and rule.choices and value not in rule.choices:
             choices = ", ".join(rule.choices) + (" or a function" if self.takes_function else "")
             raise UsageError(f"{self.path} must be one of {choices}, not {value!r}.")
         return value

@@ -45,6 +45,7 @@ class Experiment(Settings):
     # Each is the task's method `measure_NAME`, or `iicg`, which reads `probed_items` items.
     measure: tuple[str, ...] = setting((), affects_results=False)
     probed_items: int = setting(1000, at_least=2, at_most=100_000)
+    chosen: tuple[str, ...] = setting((), affects_results=False)  # The settings that `recipe` gave.
 
     def check(self) -> None:
         of, names = self.threshold.of, self.numeric
@@ -81,10 +82,17 @@ class Experiment(Settings):
         of = self.threshold.of
         if of in axes and self.threshold.between:
             raise UsageError(f"{of} is searched, so it cannot be an axis as well.")
-        if (of == STEP or of in axes) != (self.threshold.between is None):
+        if self.control and of not in (STEP, *axes):
+            raise UsageError("A search has no `control`. Make that setting an axis instead.")
+        if of == STEP and self.threshold.between:
             raise UsageError(
-                "threshold.between is the range in which a setting is searched. Give it whenever "
-                'threshold.of is a setting and no axis. With "step" the range is train.steps.'
+                'threshold.between is the range in which a setting is searched. With "step" the '
+                "range is train.steps, so leave it out."
+            )
+        if self.search.settle and (of in axes or not self.optimizer.constant):
+            raise UsageError(
+                "search.settle trains members further. It needs a rate that has no end, so no "
+                "cooldown or cosine, and a threshold.of that is no axis."
             )
         values = {name: axes.get(name, [value_at(self, name)]) for name in self.numeric}
         sizes = [name for name in values if name != of and all((x or 0) > 0 for x in values[name])]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import re
 import typing
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ _NUMBER = r"-?\d+(?:\.\d+)?"
 _FOLLOWER = re.compile(
     rf"(\S+?) *~ *([\w.]+)(?: *\^ *({_NUMBER}))? +at +({_NUMBER})(?: +by +([1-9]\d*))?"
 )
+_MOST_WHOLE, _WIDEST = 2**22, 1000  # Of a range that the config leaves open.
 _FARTHEST = 64  # From a whole number to one that the other settings allow.
 
 
@@ -76,6 +78,16 @@ def nearest(settings: Settings, path: str, value: float) -> Any:
                 return candidate
     dataclasses.replace(owner, **{name: kind(value)}).check()  # It may name the cause.
     raise UsageError(f"{path} cannot be {value:g}. Change threshold.between or follow.")
+
+
+def whole_range(settings: Settings, path: str) -> tuple[float, float]:
+    """The positive values that a setting accepts, as far as a search would go."""
+    (kind, rule), own = numeric(settings)[path], value_at(settings, path) or 1
+    low, high = (1, _MOST_WHOLE) if kind is int else (own / _WIDEST, own * _WIDEST)
+    # A share that is nearly all would leave nothing to test on.
+    below = math.inf if rule.below is None else 0.95 * rule.below
+    above = 0 if rule.above is None else 1.05 * rule.above
+    return max(low, rule.at_least or 0, above), min(high, rule.at_most or math.inf, below)
 
 
 def _within(rule: Rule, value: float) -> bool:

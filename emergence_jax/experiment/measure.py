@@ -43,7 +43,7 @@ def due(
         falls = point.searches and ask(tables, settings, probes).falls
         known = at(tables.measured("predictions"), {"metric": settings["threshold.metric"]})
         first = next(r for r in requests if r.labels["role"] in PROBES)
-        key = digest([point.id, first.steps, falls])
+        key = digest([point.id, 0 if point.searches else first.steps, falls])
         found["predictions"] = Due(key, partial(_predictions, point, first, falls, known), True)
     if ended:
         stopped = tables.requests[~tables.requests["status"].isin([*UNFINISHED, "diverged"])]
@@ -141,7 +141,7 @@ def _bisect(
     powers = ratio ** np.arange(math.ceil(math.log(low, ratio)), math.log(high, ratio))
     whole = point.experiment.numeric[point.settings["threshold.of"]][0] is int
     grid = np.unique([low, *(powers.round() if whole else powers), high]).tolist()
-    guess = np.clip(point.settings["search.start"] or math.sqrt(low * high), low, high)
+    guess = np.clip(point.settings["search.start"] or point.usual_value, low, high)
     level, guess = level_of(point.settings), grid[np.searchsorted(grid, guess)]
 
     def passes(source: str, value: float) -> bool:

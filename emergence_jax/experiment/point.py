@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from emergence_jax.analysis.scores import STEP
+from emergence_jax.analysis.settling import ENOUGH_MEMBERS
 from emergence_jax.analysis.tables import Labels, Request
 from emergence_jax.errors import UsageError
 from emergence_jax.experiment.experiment import Experiment
-from emergence_jax.experiment.follow import nearest, value_at
-from emergence_jax.settings import digest, identity, leaves
+from emergence_jax.experiment.follow import nearest, value_at, whole_range
+from emergence_jax.experiment.recipe import TUNED, for_size
+from emergence_jax.settings import digest, identity, leaves, with_values
 from emergence_jax.training.member import MAX_SEED, Member
 from emergence_jax.training.task import TASK_AT_WORK
 
 _SEEDS = ("data_seed", "init_seed")
+_MOST_SHRINKS = 24
+_USUAL_DOUBLINGS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,27 @@ class Point:
 
     @property
     def searches(self) -> bool:
-        return self.experiment.threshold.between is not None
+        return self.experiment.threshold.of not in (STEP, *self.axes)
+
+    @property
+    def shares_program(self) -> bool:
+        """Whether members at different values of the searched setting share a compilation."""
+        experiment = self.experiment
+        traced = experiment.numeric[experiment.threshold.of][1].traced
+        return traced and (
+            experiment.task.allows_padding or not experiment.threshold.of.startswith("task.")
+        )
+
+    @property
+    def usual_value(self) -> float:
+        """Where a search with no guess begins: amid its range, or at the setting's own value."""
+        low, high = self.between
+        own = (
+            None
+            if self.settings["threshold.between"]
+            else self.settings[self.experiment.threshold.of]
+        )
+        return min(max(own or math.sqrt(low * high), low), high / 2 if high > 4 * low else high)
 
     @property
     def checks_model(self) -> bool:
@@ -60,7 +84,8 @@ class Point:
     @cached_property
     def between(self) -> tuple[float, float]:
         """The range of the search, as far as the task's data allows."""
-        (low, high), most = self.settings["threshold.between"], self._largest(self._seed(0))
+        of, most = self.experiment.threshold.of, self._largest(self._seed(0))
+        low, high = self.settings["threshold.between"] or whole_range(self.experiment, of)
         if most <= low:
             raise UsageError(
                 f"threshold.between starts at {low:,g}, but this task's data allows "
@@ -84,19 +109,51 @@ class Point:
         )
         return [first, control] if control else [first]
 
-    def request(self, index: int, value: float | None = None, role: str = "probe") -> Request:
-        """Member number `index` of a search, at the nearest value that its data allows."""
+    def request(
+        self,
+        index: int,
+        value: float | None = None,
+        role: str = "probe",
+        recipe: Labels | None = None,
+    ) -> Request:
+        """Member number `index` of a search, at the nearest value that its data allows.
+
+        `recipe` holds the settings that a settling search has chosen for it.
+        """
         seed, experiment = self._seed(index), self.experiment
         free = [name for name in _SEEDS if getattr(experiment, name) is None]
-        changes: Labels = dict.fromkeys(free, seed) if seed != self.seed else {}
+        changes: Labels = (dict.fromkeys(free, seed) if seed != self.seed else {}) | (recipe or {})
         if value is not None:
             of = experiment.threshold.of
             changes[of] = nearest(experiment, of, min(value, self._largest(seed)))
+            if self._is_unbounded:
+                changes[of] = self._buildable(changes)
         return self._request(role, seed, changes)
+
+    @cached_property
+    def _is_unbounded(self) -> bool:
+        """Whether only its `build` can tell how large a task's setting may be."""
+        open_range = self.settings["threshold.between"] is None
+        of_task = self.experiment.threshold.of.startswith("task.")
+        return open_range and of_task and self._largest(self._seed(0)) == math.inf
+
+    def _buildable(self, changes: Labels) -> Any:
+        """The searched value, lowered for as long as the task refuses it."""
+        of = self.experiment.threshold.of
+        for shrink in range(_MOST_SHRINKS):
+            value = nearest(self.experiment, of, changes[of] * 0.85**shrink)
+            member = self.experiment.member(self.seed, changes | {of: value})
+            with suppress(ValueError), self.task_at_work():
+                member.task.build(member.data_seed)
+                return value
+        return changes[of]  # The fault lies elsewhere, and training will show it.
 
     def again(self, role: str, member_seed: int, changes: Labels) -> Request:
         """A stored request as today's settings make it. Its id differs if its results would."""
-        chosen = (*_SEEDS, self.experiment.threshold.of) if self.searches else _SEEDS
+        chosen: tuple[str, ...] = (
+            (*_SEEDS, self.experiment.threshold.of) if self.searches else _SEEDS
+        )
+        chosen += (*TUNED, "train.steps") if self.experiment.search.settle else ()
         return self._request(role, member_seed, {p: changes[p] for p in chosen if p in changes})
 
     def member(self, request: Request) -> Member:
@@ -113,9 +170,16 @@ class Point:
         if not self.searches:
             return [self.member(request) for request in self.unsearched() if request.steps]
         search, start = self.experiment.search, self.settings["search.start"]
-        guided = start or search.start_from  # It may never come near the ends of a wide range.
-        values = [start or math.sqrt(math.prod(self.between)), *(() if guided else self.between)]
+        # It may never come near the ends of a wide range.
+        guided = (
+            start or search.start_from or search.settle or not self.settings["threshold.between"]
+        )
+        values = [start or self.usual_value, *(() if guided else self.between)]
         middle, *ends = (self.member(self.request(0, value)) for value in values)
+        if search.settle:  # Most thresholds settle after three or four doublings.
+            steps = {"train.steps": middle.train.steps << _USUAL_DOUBLINGS}
+            recipe = for_size(self.settings, start) | steps
+            return [with_values(middle, recipe)] * (ENOUGH_MEMBERS + 2)
         return [middle] * (search.rounds * search.probes_per_round - len(ends)) + ends
 
     def task_at_work(self) -> AbstractContextManager[Any]:
@@ -131,7 +195,7 @@ class Point:
             changes["train.steps"] = 2 * plain.train.steps
             if patience := plain.train.stop.patience_epochs:
                 changes["train.stop.patience_epochs"] = 2 * patience
-        elif role == "wider":
+        elif role == "wider" and not experiment.search.settle:
             changes["model.width"] = 2 * plain.model.width
         elif role == "control" and experiment.control:
             changes[experiment.control] = True

@@ -3,8 +3,6 @@
 A resume replays nothing. A wider range, another level or more steps only change the answer here.
 """
 
-from typing import Protocol
-
 import numpy as np
 import pandas as pd
 
@@ -18,28 +16,14 @@ from emergence_jax.analysis.scores import (
     is_graded,
     scored,
 )
-from emergence_jax.analysis.tables import UNFINISHED, Labels, Request, Tables, at
+from emergence_jax.analysis.tables import UNFINISHED, Request, Tables, at
+from emergence_jax.experiment.asker import Asker
+from emergence_jax.experiment.settle import settle
 from emergence_jax.theory.search import FIRST_REACH, Round, bracket_of, next_round
 
 CHECK_SHARE = 0.85  # Of the threshold, where a stronger model is tried.
+_BLIND_REACH = 8  # With no range and no guess, a first round spans this factor on either side.
 _MOST_SPOILT = 8  # Rounds in which a member was left out.
-
-
-class Asker(Protocol):
-    """What `propose` needs of an experiment at one seed. `point.Point` describes each."""
-
-    @property
-    def settings(self) -> Labels: ...
-    @property
-    def searches(self) -> bool: ...
-    @property
-    def checks_model(self) -> bool: ...
-    @property
-    def between(self) -> tuple[float, float]: ...
-    def on_grid(self, value: float) -> float: ...
-    def unsearched(self) -> list[Request]: ...
-    def request(self, index: int, value: float | None = None, role: str = "probe") -> Request: ...
-    def again(self, role: str, member_seed: int, changes: Labels) -> Request: ...
 
 
 def propose(point: Asker, tables: Tables) -> list[Request]:
@@ -56,14 +40,30 @@ def propose(point: Asker, tables: Tables) -> list[Request]:
         requests = changed  # The same members, for another number of steps.
     elif asked["status"].isin(UNFINISHED).any():
         requests = []
+    elif point.searches and point.settings["search.settle"]:
+        requests = settle(point, tables, asked, _start(point, tables))
     elif point.searches:
         requests = _search(point, tables, asked)
     else:
         roles = {"probe" if role in PROBES else role for role in asked["role"]}
         wanted = zip(("probe", "control"), point.unsearched(), strict=False)
         requests = [request for role, request in wanted if role not in roles]
+        requests = requests or _until_onset(point, tables, asked)
     number = {"round": int(max(asked["round"], default=-1)) + 1}
     return [request._replace(labels=request.labels | number) for request in requests]
+
+
+def _until_onset(point: Asker, tables: Tables, asked: pd.DataFrame) -> list[Request]:
+    """With no `train.steps`, a member that is short of the level goes on for twice as long."""
+    settings, probes = point.settings, finished(asked, PROBES)
+    if not settings["search.settle"] or probes.empty:
+        return []
+    probes = scored(tables, probes, ask(tables, settings, probes), settings)
+    return [
+        Request(row.member, 2 * row.steps, row.changes | {"train.steps": 2 * row.steps}, {})
+        for row in probes[~probes["passed"] & (probes["status"] == "done")].itertuples()
+        if 2 * row.steps <= settings["search.most_steps"]
+    ]
 
 
 def _search(point: Asker, tables: Tables, asked: pd.DataFrame) -> list[Request]:
@@ -71,8 +71,10 @@ def _search(point: Asker, tables: Tables, asked: pd.DataFrame) -> list[Request]:
     index = asked["member_seed"].nunique()
     purpose = asked_for(settings)
     if asked.empty:
-        start = _start(point, tables)
-        reach = (start / FIRST_REACH, start * FIRST_REACH) if start else point.between
+        blind = None if settings["threshold.between"] else point.usual_value
+        start = _start(point, tables) or blind
+        factor = _BLIND_REACH if start == blind else FIRST_REACH
+        reach = (start / factor, start * factor) if start else point.between
         following: Round | None = Round(np.clip(np.geomspace(*reach, count), *point.between), False)
     else:
         question = ask(tables, settings, probes := finished(asked, PROBES))

@@ -11,7 +11,7 @@ class Threshold(Settings):
     of: str = setting("step")  # Or a numeric setting's path: an axis, or one to search.
     metric: str | None = setting(None)  # None: the experiment is a plain grid.
     level: float | None = setting(None)  # None: `train.stop.target`.
-    between: tuple[float, ...] | None = setting(None, above=0)
+    between: tuple[float, ...] | None = setting(None, above=0)  # None: all that `of` can be.
     falls: bool | None = setting(None)  # None: if untrained models score above the level.
 
     def check(self) -> None:
@@ -26,6 +26,11 @@ class Threshold(Settings):
 
 @dataclass(frozen=True)
 class Search(Settings):
+    # Train on, from `train.steps`, until the threshold stops moving. It is the tool's choice for a
+    # search whose config gives no `train.steps`.
+    settle: bool = setting(False)
+    most_steps: int = setting(64_000, affects_results=False, at_least=1, at_most=2**30)
+    # For a fixed number of steps.
     rounds: int = setting(3, at_least=1, at_most=64)
     probes_per_round: int = setting(6, at_least=2, at_most=64)
     # Of neighbouring values on the grid. None: 1.01, or 1.19 if each value needs a compilation.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from emergence_jax.analysis import thresholds
-from emergence_jax.analysis.answers import MAYBE_LIMITED, MODEL, Answer
+from emergence_jax.analysis.answers import MAYBE_LIMITED, MODEL, PROVISIONAL, Answer
 from emergence_jax.analysis.findings import Findings
 from emergence_jax.analysis.scores import DIVERGED, NAN, STEP, STOPPED
 from emergence_jax.analysis.tables import Labels
@@ -27,17 +27,26 @@ _DOUBTS = {
 
 
 def provisional(findings: Findings) -> str:
-    fitted = (answer for answer in findings.answers if MODEL in answer.fits)
-    return "\n".join(f"provisional exponent{aside(one.axes)}: {law(one)}" for one in fitted)
+    """A line for each exponent so far."""
+    laws = ((one, law(one, PROVISIONAL) or law(one)) for one in findings.answers)
+    return "\n".join(
+        f"provisional exponent{aside(one.axes)}: {so_far}" for one, so_far in laws if so_far
+    )
 
 
 def add(report: Report, findings: Findings, view: Law) -> None:
     """The finding, its warnings and its tables."""
-    report.findings |= {"thresholds": [], "comparisons": [], "bends": [], "missing": []}
+    report.findings |= {
+        "thresholds": [],
+        "comparisons": [],
+        "bends": [],
+        "missing": [],
+        "by_budget": [],
+    }
     if not (answers := findings.answers):
         report.finding = "No member has finished yet."
         return
-    report.finding = _finding(answers)
+    report.finding = _unsettled(answers) + _finding(answers)
     report.tables |= findings.tables
     cautioned: dict[str, list[str]] = {}  # A caution that several answers share is given once.
     for answer in answers:
@@ -45,6 +54,7 @@ def add(report: Report, findings: Findings, view: Law) -> None:
         for text in _cautions(report, answer):
             cautioned.setdefault(text, []).append(label(answer.axes))
         _fits(report, answer)
+        _by_budget(report, answer)
         _tables(report, answer, printed=len(answers) <= 4)
     report.warnings += [
         f"{text} ({'; '.join(where)})." if any(where) else f"{text}."
@@ -71,11 +81,31 @@ def law(answer: Answer, source: str = MODEL) -> str | None:
     return " · ".join(f"{short(size)}^{exponent(found)}" for size, found in pairs)
 
 
+def _unsettled(answers: list[Answer]) -> str:
+    sizes = [
+        f"{label(one.axes | {name: size[name] for name in one.question.against})} after {size['steps']:,} steps".strip()
+        for one in answers
+        for size in one.unsettled
+    ]
+    return f"Not settled, and so only an upper bound: {'; '.join(sizes)}. " if sizes else ""
+
+
+def _by_budget(report: Report, answer: Answer) -> None:
+    for steps, earlier in answer.by_budget.items():
+        fit = earlier.fits.get(MODEL)
+        for size, found in zip(answer.question.against, fit.laws if fit else (), strict=False):
+            where = {"axes": answer.axes, "against": size, "steps": steps}
+            report.findings["by_budget"].append(where | found.estimate.named("exponent"))
+
+
 def _finding(answers: list[Answer]) -> str:
     first, question = answers[0], answers[0].question
     what = "first step" if question.of == STEP else f"least {short(question.of)}"
     verb = "falls to" if question.falls else "reaches"
     opening = f"The {what} at which {question.metric} {verb} {question.level:g}"
+    if question.of != STEP and not first.by_budget:
+        steps = sorted({size["steps"] for one in answers for size in one.sizes})
+        opening += f" within {' to '.join(f'{s:,}' for s in steps[:: len(steps) - 1 or 1])} steps"
     fitted = [answer for answer in answers if MODEL in answer.fits]
     if len(fitted) > 1:
         low, *_, high = sorted(fitted, key=lambda answer: answer.fits[MODEL].laws[0].exponent)
@@ -84,6 +114,8 @@ def _finding(answers: list[Answer]) -> str:
         return f"{opening} scales as {law(fitted[0])}{aside(fitted[0].axes)}."
     if all((answer.probes["left_out"] != "").all() for answer in answers):
         return f"No member has measured {question.metric}."
+    if so_far := next((a for a in answers if PROVISIONAL in a.fits), None):
+        return f"{opening} scales so far as {law(so_far, PROVISIONAL)}{aside(so_far.axes)}, which is provisional."
     known = [(a, size) for a in answers for size in a.sizes if size["threshold"] > 0]
     if not known:
         return f"{opening} lies outside the range that was tried."
@@ -103,7 +135,8 @@ def _cautions(report: Report, answer: Answer) -> Iterator[str]:
         if (low, high) == (0, np.inf):
             yield f"No member has measured {question.metric}{at}"
         elif high == np.inf:
-            mend = "Raise train.steps" if onset else "Move the range up, or train longer"
+            longer = "search.most_steps" if answer.settings["search.settle"] else "train.steps"
+            mend = f"Raise {longer}" if onset else "Move the range up, or train longer"
             yield f"No member is known to reach {level}, up to {name} {cell(low)}. {mend}"
         elif low == 0:
             mend = "Evaluate earlier" if onset else "Move the range down"
@@ -135,7 +168,8 @@ def _cautions(report: Report, answer: Answer) -> Iterator[str]:
 def _fits(report: Report, answer: Answer) -> None:
     against = answer.question.against
     for source, fit in answer.fits.items():
-        rows, local = answer.sources[source], answer.slopes(source)
+        of = MODEL if source == PROVISIONAL else source
+        rows, local = answer.sources[of], answer.slopes(of)
         bounds = thresholds.is_bound(rows)
         slopes = [{"from": a, "to": b, "exponent": s.exponent} for (a, b), s in local.items()]
         for size, found in zip(against, fit.laws, strict=True):
@@ -151,10 +185,12 @@ def _fits(report: Report, answer: Answer) -> None:
 def _tables(report: Report, answer: Answer, printed: bool) -> None:
     question = answer.question
     points = [*question.against, *question.best_of]
+    settling = ["steps", "settled", "drift", *answer.settings["chosen"]] if answer.by_budget else []
+    shown = [*settling, "members", "of pool", "flags"]
     sizes = [
         {path: size[path] for path in [*points, *answer.followed]}
         | {short(question.of): _threshold(size)}
-        | {name: size[name] for name in ("members", "of pool", "flags")}
+        | {name: size[name] for name in shown if name in size}
         for size in answer.sizes
     ]
     caption = f"The models' thresholds{aside(answer.axes)}. In brackets: 95% intervals."

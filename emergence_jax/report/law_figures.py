@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from emergence_jax.analysis import thresholds
 from emergence_jax.analysis.answers import MODEL, Answer
@@ -15,6 +16,8 @@ from emergence_jax.analysis.tables import Tables
 from emergence_jax.report.charts import Chart, Line, Panel, level, line, lines
 from emergence_jax.report.law import law
 from emergence_jax.report.page import Report, label, short, thinned, words
+from emergence_jax.report.style import GREY
+from emergence_jax.theory.estimate import Estimate
 from emergence_jax.views import Law
 
 _MOST_PANELS = 12
@@ -32,6 +35,12 @@ def add(report: Report, run: Tables, answers: list[Answer], view: Law) -> None:
             partial(_law, view),
             "Thresholds against their size, with 95% intervals and the fitted law. Dots are single "
             "seeds, and open triangles are bounds that point to where the threshold lies.",
+        ),
+        "by_budget": (
+            partial(_by_budget, view),
+            "What the answer would have been after fewer steps. A size that has settled keeps its "
+            "threshold. Dotted: where the rule of Chang et al. would stop, 100 epochs after the "
+            "training set is fitted.",
         ),
         "response": (
             partial(_response, run, view, False),
@@ -106,6 +115,28 @@ def _law(view: Law, answer: Answer) -> Iterator[Panel]:
         log="xy",
         xticks=ticks,
     )
+
+
+def _by_budget(view: Law, answer: Answer) -> Iterator[Panel]:
+    against, found, exponents = answer.question.against, dict[str, dict[int, Estimate]](), {}
+    for steps, earlier in answer.by_budget.items():
+        for size in (size for size in earlier.sizes if size["steps"] == steps):
+            name = label({path: size[path] for path in against}) or "models"
+            found.setdefault(name, {})[steps] = Estimate(
+                size["value"], size["ci_low"], size["ci_high"]
+            )
+        if MODEL in earlier.fits:
+            exponents[steps] = earlier.fits[MODEL].laws[0].estimate
+    rule = [size["100 epochs"] for size in answer.sizes if size.get("100 epochs", 0) > 0]
+
+    def mark(axes: Axes) -> None:
+        for number, steps in enumerate(rule):
+            axes.axvline(steps, color=GREY, ls=":", lw=1, label=None if number else "100 epochs")
+
+    title, y = label(answer.axes), view.unit or short(answer.question.of)
+    yield Panel(lines(found, ordered=True, marker="o"), "Steps", y, title, log="xy", mark=mark)
+    drawn = [line(exponents, marker="o", color="black")]
+    yield Panel(drawn, "Steps", "Exponent", title, log="x", mark=mark)
 
 
 def _response(run: Tables, view: Law, folded: bool, answer: Answer) -> Iterator[Panel]:

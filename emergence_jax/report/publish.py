@@ -85,6 +85,13 @@ def build(run: Run, level: float | None = None, metric: str | None = None) -> pa
         report.warnings.append("This is a smoke test of the code. Its numbers mean nothing.")
     if diverged := int((run.members["status"] == "diverged").sum()):
         report.say(f"{diverged:,} of {len(run.members):,} members diverged.")
+    for case, settings in run.cases.items():
+        if chosen := ", ".join(
+            f"{path} = {page.cell(settings[path])}" for path in settings["chosen"]
+        ):
+            report.say(
+                f"The config left these open{page.aside({'case': case} if case else {})}, and they were chosen: {chosen}."
+            )
     for note in run.notes:
         report.say(note, printed=False)
     return report

@@ -4,6 +4,8 @@ from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
+from emergence_jax.analysis.findings import analyse
+from emergence_jax.report.law import provisional
 from emergence_jax.store.folder import Folder
 from emergence_jax.store.lease import Lease
 from emergence_jax.store.run import Run
@@ -37,7 +39,10 @@ def status(path: Path | str) -> str:
         if not run.finished:
             per_unit = sum(unit["trained"] + unit["left"] for unit in started) / len(started)
             left = sum(unit["left"] for unit in started) + per_unit * news.count(None)
-            lines.append(f"time left: about {_clock(left / speed)}")
+            most = left + sum(unit.get("perhaps", 0) for unit in started)
+            ends = dict.fromkeys(_clock(steps / speed) for steps in (left, most))
+            lines.append(f"time left: about {' to '.join(ends)}")
+            lines += filter(None, [provisional(analyse(run))])
     if compilations := [own for unit in started for own in unit.get("compilations", [])]:
         kinds = ", ".join(f"{n} {name}" for name, n in Counter(n for n, _ in compilations).items())
         each = sum(own for _, own in compilations)

@@ -81,7 +81,7 @@ class Job:
 
         with running(source, flags):
             try:
-                return checked(source, run)
+                return checked(_as_it_began(source, run), run)
             except Conflict:
                 if run and is_blank(run):
                     return checked(source, None)
@@ -203,7 +203,7 @@ class Job:
 
         def after_round() -> None:
             if first_host and asks and (line := provisional(analyse(Run(self.path)))):
-                progress.say(line)
+                progress.show(line)
 
         def run(index: int) -> None:
             unit = UnitFolder(self.path, index, writes=first_host)
@@ -258,6 +258,13 @@ def _more_seeds(run: Run) -> int:
             enough = math.ceil(have * min((answer.half_width / precision) ** 2, 2))
             wanted.append(min(enough, answer.settings["fit.most_seeds"]) - have)
     return max(wanted)
+
+
+def _as_it_began(source: Source, run: Run | None) -> Source:
+    """A run for which nothing was chosen keeps the defaults that it has trained with."""
+    if run and not any(settings["chosen"] for settings in run.cases.values()):
+        return replace(source, values=source.values | {"chosen": ()})
+    return source
 
 
 def _is_earlier_recipe(run: Run, source: Source) -> bool:

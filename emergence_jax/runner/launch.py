@@ -1,6 +1,8 @@
 """Where and how a job runs: on this process's devices, or as Slurm tasks."""
 
 import math
+import signal
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,9 +67,11 @@ class Launch:
             try:
                 job.train(self.only, self.evaluate_saved, self.deadline)
             except Interrupted as stop:
-                if not stop.out_of_time:
-                    raise
-                return job.publish(), True
+                if stop.out_of_time:
+                    return job.publish(), True
+                if stop.exit_code == 128 + signal.SIGINT:  # A scheduler's signal leaves no time.
+                    print(job.publish(), end="", file=sys.stderr)
+                raise
             return job.publish(), False
 
     def submit(self, job: Job, resume: Sequence[str], config: str | None) -> str | None:

@@ -64,8 +64,8 @@ def run_unit(
             members = [member for chain in due for member in chain.ask(rounds[chain])]
             active = [chain for chain in active if chain.record.finished != revision]
             now = sum(map(trainer.steps_left, members))
-            asked = {c.name: sum(r.steps for r in c.record.requests) for c in active}
-            progress.expect(now + sum(max(expected[name] - asked[name], 0) for name in asked))
+            later = [chain.still_to_ask(expected[chain.name]) for chain in active]
+            progress.expect(now + sum(least for least, _ in later), sum(more for _, more in later))
             if not due and (awaited := [job for chain in active for job in chain.awaited]):
                 wait_for(awaited, progress)
             try:
@@ -145,6 +145,14 @@ class _Chain:
             }
             self._unit.write_chain(self.name, record)
         return self.members
+
+    def still_to_ask(self, expected: int) -> tuple[int, int]:
+        """The member-steps that it will likely ask for yet, and how many more it well may."""
+        asked = sum(request.steps for request in self.record.requests)
+        if self.point.experiment.search.settle:  # Each doubling costs about all that came before.
+            likely = max(expected - asked, asked // 4)
+            return likely, 2 * (asked + likely)
+        return max(expected - asked, 0), expected // 2 * self.point.searches
 
     def cancel(self) -> None:
         """Or Python would make every measurement that is still queued before it exits."""

@@ -52,7 +52,12 @@ _OF_COVERAGE |= {"search.start_from": "true_coverage_k2", "search.predictor_rati
 _OF_COVERAGE |= {"task.coverage_k": 4, "search.ratio": 1.12, "search.predictor_seeds": 1}
 _NO_QUESTION: Labels = {"threshold.metric": None, "threshold.level": None, "threshold.falls": None}
 _NO_QUESTION |= {"threshold.of": "step", "fit.against": (), "fit.best_of": ()}
-_NO_QUESTION |= {"search.own_seeds": True, "fit.precision": None}
+_NO_QUESTION |= {
+    "search.own_seeds": True,
+    "fit.precision": None,
+    "search.settle": False,
+    "chosen": (),
+}
 
 
 def settings(study: str, old: Mapping[str, Any]) -> Labels:

@@ -127,7 +127,8 @@ def weights_in(unit: UnitFolder, record: CohortRecord, member: str, step: int | 
 
 def params_in(arrays: Arrays, record: CohortRecord, member: str) -> Any:
     row = record.members.index(member)
-    packed = Packed(*(arrays[f"weights_{part}"][row] for part in Packed._fields))
+    scored = "average" if "average_matrices" in arrays else "weights"
+    packed = Packed(*(arrays[f"{scored}_{part}"][row] for part in Packed._fields))
     return unpack(packed, record.layout)
 
 

@@ -20,7 +20,8 @@ class Progress:
 
     def __init__(self, later: int) -> None:
         self._later = later  # In units that have not started.
-        self._left = 0
+        self._left = self._perhaps = 0  # Surely to come, and at most how many more.
+        self._news = ""
         self._unit: UnitFolder | None = None
         self.running: dict[Hashable, int] = {}  # Members on the devices, by cohort.
         self._working = 0.0  # Seconds of this process, without those of compiling.
@@ -43,9 +44,15 @@ class Progress:
         self._trained = before.get("trained", 0)
         self._written = time.monotonic()
 
-    def expect(self, left: int) -> None:
-        self._left = left
+    def expect(self, left: int, perhaps: int = 0) -> None:
+        """`perhaps`: the member-steps that searches may ask for beyond those that are `left`."""
+        self._left, self._perhaps = left, perhaps
         self.advance(0)
+
+    def show(self, news: str) -> None:
+        """A result so far. One line of it stays beside the bar."""
+        self.say(news)
+        self._news = "" if "\n" in news else f", {news}"
 
     def advance(self, trained: int, spared: int = 0) -> None:
         """`spared` steps were expected, but their members have stopped early."""
@@ -55,7 +62,8 @@ class Progress:
         bar.total = bar.n + trained + left
         if bar.n and self._working:
             speed = bar.n / self._working
-            bar.set_postfix_str(f"{speed:,.0f}/s, {bar.format_interval(left / speed)} left", False)
+            ends = (bar.format_interval(steps / speed) for steps in (left, left + self._perhaps))
+            bar.set_postfix_str(f"{' to '.join(dict.fromkeys(ends))} left{self._news}", False)
         bar.update(trained)
         if time.monotonic() - self._written > _WRITE_EVERY:
             self.write()
@@ -80,7 +88,12 @@ class Progress:
         self._seconds["total"] += now - self._written
         self._written = now
         running = sum(self.running.values())
-        counts = {"trained": self._trained, "left": self._left, "running": running}
+        counts = {
+            "trained": self._trained,
+            "left": self._left,
+            "perhaps": self._perhaps,
+            "running": running,
+        }
         spent = {"seconds": dict(self._seconds), "compilations": list(self._compilations)}
         self._unit.write_progress(counts | spent)
 

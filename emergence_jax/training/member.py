@@ -82,7 +82,7 @@ def init(member: Member) -> State:
     weights, optimizer = pack(params), member.optimizer
     rate = jnp.float32(optimizer.learning_rate)
     moments = optimizer.transformation(rate).init(weights if optimizer.elementwise else params)
-    return State(weights, moments, jnp.int32(0))
+    return State(weights, moments, jnp.int32(0), weights if member.train.average else None)
 
 
 def step(
@@ -108,14 +108,28 @@ def step(
         updates, moments = optimizer.update(gradients, moments, params, value=value)
         weights = pack(optax.apply_updates(params, updates))
     seen = {"loss": value, "gradient_norm": optax.tree.norm(flat), "learning_rate": rate}
-    return State(weights, moments, redraws), seen
+    average = state.average and optax.incremental_update(
+        weights, state.average, 1 / _horizon(member.train.average, number + 1)
+    )
+    return State(weights, moments, redraws, average), seen
+
+
+def _horizon(average: int | str | None, updates: Int[Array, ""]) -> Float[Array, ""]:
+    """Over how many of the latest updates the running mean reaches.
+
+    "auto" is a tenth of them up to 1,000, and then grows as an `inverse_sqrt` rate falls.
+    """
+    if average == "auto":
+        return jnp.clip(updates / 10, 1, jnp.sqrt(10.0 * updates))
+    return jnp.minimum(updates, average).astype(jnp.float32)
 
 
 def evaluate(member: Member, state: State, data: Data) -> Metrics:
-    model = Predictor(member.network, unpack(state.weights, member.layout))
+    weights = state.average or state.weights
+    model = Predictor(member.network, unpack(weights, member.layout))
     data = data.data if isinstance(data, FixedSet) else data
     metrics = member.task.evaluate(data, model, _stream(member.data_seed, _EVALUATION))
-    return {"weight_norm": optax.tree.norm(state.weights)} | dict(metrics)
+    return {"weight_norm": optax.tree.norm(weights)} | dict(metrics)
 
 
 def metric_names(member: Member, data: Data) -> list[str]:

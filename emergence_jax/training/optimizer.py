@@ -18,6 +18,7 @@ from emergence_jax.training.packing import Packed
 
 Rate = Float[Array, ""]
 
+_FULL_RATE_STEPS = 1000  # After these, an `inverse_sqrt` rate begins to fall.
 _ADAMW_UPDATE_RMS = 0.2  # Muon's updates are scaled to it, so that one learning rate suits both.
 
 
@@ -39,7 +40,7 @@ class Optimizer(Settings, ABC):
     clip_norm: float | None = setting(1.0, traced=True, above=0)
     # The rate is multiplied by the schedule, the warm-up and the cool-down. A function is called
     # as `schedule(step)`, like one from optax, or as `schedule(step, steps)`.
-    schedule: str | Callable = setting("constant", choices=("constant", "cosine"))
+    schedule: str | Callable = setting("constant", choices=("constant", "cosine", "inverse_sqrt"))
     warmup_steps: int = setting(0, traced=True, at_least=0)
     # Over this last share of the steps, the rate falls in a line to zero.
     cooldown: float = setting(0.0, traced=True, at_least=0, at_most=1)
@@ -61,7 +62,7 @@ class Optimizer(Settings, ABC):
         """Whether the rate ignores the step budget, so that a member can be trained further."""
         if callable(self.schedule):
             return self.cooldown == 0 and _arguments_of(self.schedule) == 1
-        return self.cooldown == 0 and self.schedule == "constant"
+        return self.cooldown == 0 and self.schedule != "cosine"
 
     @property
     def elementwise(self) -> bool:
@@ -75,6 +76,8 @@ class Optimizer(Settings, ABC):
         rate = self.learning_rate * jnp.minimum(warm, 1) * jnp.minimum(cool, 1)
         if callable(self.schedule):
             return rate * self.schedule(*(step, steps)[: _arguments_of(self.schedule)])
+        if self.schedule == "inverse_sqrt":
+            return rate * jnp.minimum(jax.lax.rsqrt((step + 1) / _FULL_RATE_STEPS), 1)
         if self.schedule == "cosine":
             after_warmup = jnp.maximum(step - self.warmup_steps, 0)
             progress = after_warmup / jnp.maximum(steps - self.warmup_steps, 1)

@@ -48,6 +48,8 @@ class Train(Settings, stored_as="Train"):
     batch_size: int = setting(128, at_least=1)
     # "epochs" and "full" need a fixed training set. "full" ignores `batch_size`.
     sampling: str = setting("replacement", choices=("replacement", "epochs", "full"))
+    # The horizon, in steps, of a running mean of the weights that is scored and saved as the model.
+    average: int | str | None = setting(None, at_least=1, choices=("auto",))
     eval_every: int = setting(100, affects_results=False, at_least=1)
     # Above 1, evaluations thin out: each comes at least this many times later than the last.
     eval_growth: float = setting(1.0, affects_results=False, at_least=1)

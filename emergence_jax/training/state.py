@@ -18,6 +18,7 @@ class State(NamedTuple):
     weights: Packed
     optimizer: optax.OptState
     redraws: Int[Array, ""]  # Batches so far that overflowed their rows and were drawn again.
+    average: Packed | None = None  # The running mean of the weights. It is scored in their place.
 
 
 def to_arrays(state: State) -> dict[str, Array]:
@@ -48,7 +49,8 @@ def _names(state: State) -> list[str]:
         optimizer = _ADAMW_NAMES.split()
     else:
         optimizer = [f"optimizer_{i}" for i in range(len(jax.tree.leaves(state.optimizer)))]
-    return ["weights_matrices", "weights_vectors", *optimizer, "redraws"]
+    average = ["average_matrices", "average_vectors"] if state.average else []
+    return ["weights_matrices", "weights_vectors", *optimizer, "redraws", *average]
 
 
 def _is_key(leaf: Any) -> bool:

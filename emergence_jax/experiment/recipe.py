@@ -1,0 +1,83 @@
+"""What the tool chooses where a config is silent. A run stores every choice.
+
+The recipe learns 2-Hop, a random hierarchy, modular addition and recall with nothing changed.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from emergence_jax.analysis.scores import STEP
+from emergence_jax.analysis.tables import Labels
+
+RATE, DECAY = "optimizer.learning_rate", "optimizer.weight_decay"
+WIDTH, BATCH = "model.width", "train.batch_size"
+TUNED = (RATE, DECAY, WIDTH, BATCH)  # A settling search may change these from size to size.
+
+_OPTIMIZERS = {
+    "muon": {RATE: 2e-2, DECAY: 0.4, "optimizer.beta2": 0.98},
+    "adamw": {RATE: 1e-2, DECAY: 0.5, "optimizer.beta2": 0.98},
+}
+_SMALL_DATA = 4096  # Examples. Each factor of 4 beyond doubles the width.
+_MOST_WIDENINGS = 3
+_BATCHES = 128, 4096
+
+
+def choices(values: Mapping[str, Any], written: Collection[str], model: type) -> Labels:
+    """The settings to add to a config.
+
+    One that gives a learning rate has a recipe of its own, and gets none, unless it leaves the
+    steps of a search open.
+
+    Args:
+        values: Every setting, as written or by default. A list is an axis.
+        written: The paths of those that the config gives.
+        model: The class of `model.kind`. The defaults of a user's own class are kept.
+    """
+    of, followed = str(values["threshold.of"]), str(values["follow"])
+    taken = {*written, of, *(path for path in values if f"{path} ~" in followed)}
+    has_end = (
+        values["optimizer.cooldown"] != 0
+        or "optimizer.schedule" in written
+        and (values["optimizer.schedule"] not in ("constant", "inverse_sqrt"))
+    )
+    open_ended = "train.steps" not in taken and not has_end and not isinstance(values.get(of), list)
+    settles = values["search.settle"] if "search.settle" in written else open_ended
+    settles = bool(settles and values["threshold.metric"] and (of != STEP or RATE not in written))
+    if RATE in written and not settles:
+        return {}
+    kind = values["optimizer.kind"] if "optimizer.kind" in written else "muon"
+    chosen = {"optimizer.kind": kind, **_OPTIMIZERS.get(kind, {}), "optimizer.warmup_steps": 100}
+    if not has_end and "optimizer.schedule" not in written:
+        chosen |= {"optimizer.schedule": "inverse_sqrt", "train.average": "auto"}
+    if model.__module__.startswith("emergence_jax."):
+        chosen |= {"model.init_std": None}
+    if values["model.kind"] == "transformer":
+        chosen |= {"model.bias": False}
+    chosen |= {WIDTH: values[WIDTH], BATCH: 256}
+    if settles:
+        chosen |= {"search.settle": True, "train.checkpoint_every": 4000}
+    return {path: value for path, value in chosen.items() if path not in taken}
+
+
+def for_size(settings: Mapping[str, Any], guess: float | None) -> Labels:
+    """The batch and the width for about `guess` examples: both grow as its square root.
+
+    Batches that are too small for the data leave so much noise that it is never fitted.
+    """
+    if not guess or settings["threshold.of"] != "task.train_size":
+        return {}
+    batch = min(max(2 ** round(math.log2(8 * math.sqrt(guess))), _BATCHES[0]), _BATCHES[1])
+    growth = min(max(math.floor(math.log(guess / _SMALL_DATA, 4)), 0), _MOST_WIDENINGS)
+    sized = {BATCH: batch} | ({WIDTH: settings[WIDTH] << growth} if growth else {})
+    return {path: value for path, value in sized.items() if path in settings["chosen"]}
+
+
+def alternatives(settings: Mapping[str, Any]) -> list[Labels]:
+    """What a pilot tries beside these settings, when no member passes with them."""
+    factors = [{RATE: 1 / 4}, {DECAY: 1 / 10}, {WIDTH: 2}, {RATE: 1 / 4, DECAY: 1 / 10}, {DECAY: 3}]
+    return [
+        {path: settings[path] * factor for path, factor in changes.items()}
+        for changes in factors
+        if changes.keys() <= set(settings["chosen"])
+    ]

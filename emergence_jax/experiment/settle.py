@@ -1,0 +1,255 @@
+"""The search that settles: find the threshold, train twice as long, and again until it stays.
+
+Members come in *pairs*, which start and go on together. Who goes on depends on the searched value
+alone, never on a member's own score, which would bias the threshold. Once the threshold stays, a
+model of twice the width is tried, and is taken if it needs clearly less.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from emergence_jax.analysis import settling
+from emergence_jax.analysis.scores import PILOT, PROBES, WIDER, Question, ask, asked_for, scored
+from emergence_jax.analysis.settling import ENOUGH_MEMBERS, Stage
+from emergence_jax.analysis.tables import Labels, Request, Tables, at
+from emergence_jax.experiment import recipe
+from emergence_jax.experiment.asker import Asker
+
+_GUESSED_STRIDE, _BLIND_STRIDE, _LONGEST_STRIDE = 1.25, 2.0, 4.0  # Outwards, from pair to pair.
+_ROUGH, _FINE = 1.5, 1.2  # The widest brackets with which to double the budget, and to stop.
+_LEAST_REACH, _MOST_REACH = 0.03, 0.15  # Of a pair on either side of its aim, in logarithms.
+_MOST_MEMBERS = 16  # That may be added at one budget.
+# Shares of the first loss. A member lacks steps, and not data, above the first, or above the
+# second while its loss still falls.
+_UNFITTED, _STILL_FITTING = 0.5, 0.15
+_MOST_WIDENINGS = 3
+
+
+class _Search(NamedTuple):
+    point: Asker
+    tables: Tables
+    asked: pd.DataFrame  # All of its requests.
+    probes: pd.DataFrame  # Those of the latest recipe.
+    question: Question
+
+    @property
+    def recipe(self) -> Labels:
+        return {p: v for p, v in self.probes["changes"].iloc[-1].items() if p in recipe.TUNED}
+
+    @property
+    def number(self) -> int:
+        """Of the recipe."""
+        return int(self.probes["recipe"].fillna(0).iloc[-1])
+
+
+def settle(point: Asker, tables: Tables, asked: pd.DataFrame, start: float | None) -> list[Request]:
+    """The next round, once all members have stopped. `start` is a guess of the threshold."""
+    settings = point.settings
+    if asked.empty:
+        changes = recipe.for_size(settings, start or point.usual_value) | {
+            "train.steps": settings["train.steps"]
+        }
+        stride = _GUESSED_STRIDE if start else _BLIND_STRIDE
+        aim = (start or point.usual_value) * math.sqrt(stride)
+        return _pair(point, 0, aim, math.log(stride) / 2, changes, 0)
+    probes = settling.current(asked[asked["role"].isin(PROBES)])
+    search = _Search(point, tables, asked, probes, ask(tables, settings, probes))
+    stage = settling.stage_at(tables, probes, search.question, settings, int(probes["steps"].max()))
+    pilots = at(asked, {"role": PILOT, "recipe": search.number})
+    if len(pilots) and pilots["round"].max() == asked["round"].max():
+        if adopted := _after_pilot(search, stage, pilots):
+            return adopted
+    if settling.is_settled(stage, settings["train.steps"]) and not _placed(search, stage, start):
+        return _widened(search, stage)
+    return _placed(search, stage, start) or _pilot(search, stage) or _doubled(search, stage)
+
+
+def _placed(search: _Search, stage: Stage, start: float | None) -> list[Request]:
+    """A pair where the threshold lacks members at this budget, if it does."""
+    measured = stage.members[stage.members["left_out"] == ""]
+    if measured.empty or len(stage.members) >= ENOUGH_MEMBERS + _MOST_MEMBERS:
+        return []
+    if not 0 < stage.threshold < np.inf:
+        return _outwards(search, stage, measured, start)
+    low, high = stage.bracket
+    gap = stage.near["value"]
+    gap = gap[gap > stage.threshold].min() / gap[gap < stage.threshold].max()
+    early = stage.budget < search.point.settings["train.steps"] << settling.LEAST_DOUBLINGS
+    # Members for precision are added only once more steps seem to change little.
+    finishing = not early and not stage.stirring and not abs(stage.drift) > settling.MOST_DRIFT
+    finishing |= 2 * stage.budget > search.point.settings["search.most_steps"]
+    if gap > (_FINE if finishing else _ROUGH):
+        return _acquired(search, stage, stage.threshold, math.log(gap) / 6)
+    if finishing and (
+        len(stage.near) < ENOUGH_MEMBERS or not (stage.slope > 0 and low and high < np.inf)
+    ):
+        reach = np.clip(np.nan_to_num(0.7 / stage.slope, nan=1), _LEAST_REACH, _MOST_REACH)
+        return _acquired(search, stage, stage.threshold, float(reach))
+    return []
+
+
+def _outwards(
+    search: _Search, stage: Stage, measured: pd.DataFrame, start: float | None
+) -> list[Request]:
+    """All members pass, or none does. Each stride is longer than the last."""
+    (low, high), values = search.point.between, measured["value"]
+    informed = start or stage.budget > search.point.settings["train.steps"]
+    stride = _GUESSED_STRIDE if informed else _BLIND_STRIDE
+    stride = min(stride ** (1 + max(len(stage.members) // 2 - 2, 0) / 2), _LONGEST_STRIDE)
+    if not stage.threshold:
+        edge, aim = values.min(), max(values.min() / stride**0.75, low)
+    else:
+        # Values at which members measure nothing, as for want of test items, end the range too.
+        lost = stage.members.loc[stage.members["value"] > values.max(), "value"]
+        high = min(high, math.sqrt(values.max() * min(lost, default=np.inf)))
+        edge, aim = values.max(), min(values.max() * stride**0.75, high)
+        if _is_unfitted(search, stage):
+            return []
+        sized = recipe.for_size(search.point.settings, aim)
+        if grown := {
+            p: v for p, v in sized.items() if v > search.recipe.get(p, search.point.settings[p])
+        }:
+            changes = search.recipe | grown | {"train.steps": stage.budget}
+            reach = math.log(aim / edge) / 3
+            return _pair(search.point, len(search.asked), aim, reach, changes, search.number + 1)
+    pair = _acquired(search, stage, aim, abs(math.log(aim / edge)) / 3)
+    beyond = (abs(math.log(request.changes[search.question.of] / edge)) for request in pair)
+    return pair if max(beyond, default=0) > _LEAST_REACH else []
+
+
+def _is_unfitted(search: _Search, stage: Stage) -> bool:
+    loss = search.tables.curves("loss", stage.near).mean(axis=1)
+    if not loss.max() > 0.05:
+        return False
+    now, then = loss.iloc[-1], loss.asof(stage.budget // 2)
+    return bool(now > (_STILL_FITTING if now < 0.9 * then else _UNFITTED) * loss.max())
+
+
+def _doubled(search: _Search, stage: Stage) -> list[Request]:
+    """The pairs nearest to where the threshold is heading go on."""
+    budget = 2 * stage.budget
+    if budget > search.point.settings["search.most_steps"] or stage.near.empty:
+        return []
+    aim = stage.threshold if 0 < stage.threshold < np.inf else stage.near["value"].iloc[0]
+    drift = np.clip(np.nan_to_num(stage.drift, nan=0.1), 0, 0.2)
+    distances = _distances(stage.members, aim * math.exp(-drift / 2))
+    count = ENOUGH_MEMBERS // 2 if drift < 2 * settling.MOST_DRIFT else 2
+    nearest = distances.nsmallest(count)
+    pairs = nearest.index[(nearest < math.log(_FINE) + drift) | (nearest == nearest.min())]
+    # The threshold has to stay between members.
+    sides = (stage.near[stage.near["value"] > aim], stage.near[stage.near["value"] < aim])
+    kept = stage.members[stage.members["pair"].isin(pairs)]
+    missing = [side for side in sides if len(side) and not side["pair"].isin(kept["pair"]).any()]
+    pairs = [*pairs, *(_distances(side, aim).idxmin() for side in missing)]
+    return _continued(search, stage.members[stage.members["pair"].isin(pairs)], budget)
+
+
+def _acquired(search: _Search, stage: Stage, aim: float, reach: float) -> list[Request]:
+    """A pair at this budget: one that was left behind near the aim, or else a new one."""
+    behind = search.probes[
+        (search.probes["steps"] < stage.budget) & (search.probes["status"] == "done")
+    ]
+    distances = _distances(behind.assign(value=behind[search.question.of]), aim)
+    if distances.min() < reach + _LEAST_REACH:
+        return _continued(search, at(behind, {"pair": distances.idxmin()}), stage.budget)
+    changes = search.recipe | {"train.steps": stage.budget}
+    return _pair(search.point, len(search.asked), aim, reach, changes, search.number)
+
+
+def _pilot(search: _Search, stage: Stage) -> list[Request]:
+    """Other recipes and this one, on data of their own, if no member passes after a while."""
+    settings, tried = search.point.settings, at(search.asked, {"role": PILOT})
+    diverged = (stage.members["status"] == "diverged").any()
+    stuck = (
+        stage.threshold == np.inf
+        and stage.budget >= settings["train.steps"] << settling.LEAST_DOUBLINGS
+    )
+    others = recipe.alternatives(settings | search.recipe)
+    again = tried["recipe"].nunique() < 2 and search.number not in set(tried["recipe"])
+    if not (others and again and (stuck or diverged)):
+        return []
+    value, steps = stage.members["value"].max(), {"train.steps": 2 * settings["train.steps"]}
+    requests = [
+        search.point.request(len(search.asked), value, PILOT, search.recipe | other | steps)
+        for other in [{}, *others]
+    ]
+    return [r._replace(labels=r.labels | {"recipe": search.number}) for r in requests]
+
+
+def _after_pilot(search: _Search, stage: Stage, pilots: pd.DataFrame) -> list[Request]:
+    """The first pair of the best recipe, unless that is hardly better than the present one."""
+    pilots = scored(search.tables, pilots, search.question, search.point.settings)
+    margin = pilots["margin"].where(pilots["left_out"] == "", -np.inf).clip(-99, 99)
+    if margin.max() < margin.iloc[0] + 0.5:
+        return []
+    best = pilots.loc[margin.idxmax()]
+    changes = {
+        path: v for path, v in best["changes"].items() if path in (*recipe.TUNED, "train.steps")
+    }
+    reach = math.log(_GUESSED_STRIDE) / 2
+    return _pair(search.point, len(search.asked), best["value"], reach, changes, search.number + 1)
+
+
+def _widened(search: _Search, stage: Stage) -> list[Request]:
+    """A pair of twice the width, a little below the threshold. If it needs less, it is the model."""
+    point, settings = search.point, search.point.settings
+    free = recipe.WIDTH in settings["chosen"]
+    wanted = settings["search.check_model"] != "none" if free else point.checks_model
+    if not (wanted and stage.threshold) or recipe.WIDTH in (
+        search.question.of,
+        *search.question.against,
+    ):
+        return []
+    width = (settings | search.recipe)[recipe.WIDTH]
+    # Width buys steps, so half of them are a fair match.
+    changes = search.recipe | {recipe.WIDTH: 2 * width, "train.steps": stage.budget // 2}
+    wider = at(
+        search.asked, {"role": WIDER, "recipe": search.number, "asked_for": asked_for(settings)}
+    )
+    if wider.empty:
+        aim = settling.CLEARLY_LESS * stage.threshold
+        return _pair(point, len(search.asked), aim, 0, changes, search.number, WIDER)
+    wider = scored(search.tables, wider, search.question, settings)
+    needs = settling.share_needed(stage, wider)
+    if not (
+        free and needs < settling.CLEARLY_LESS and width < settings[recipe.WIDTH] << _MOST_WIDENINGS
+    ):
+        return []
+    # They are the first members of the new recipe.
+    adopted = _continued(search, wider, stage.budget)
+    return [
+        r._replace(labels=r.labels | {"role": "probe", "recipe": search.number + 1})
+        for r in adopted
+    ]
+
+
+def _pair(
+    point: Asker,
+    index: int,
+    aim: float,
+    reach: float,
+    changes: Labels,
+    number: int,
+    role: str = "probe",
+) -> list[Request]:
+    """Two new members, on either side of the aim. If each value needs a compilation, both at it."""
+    shifts = (-reach, reach) if point.shares_program else (0, 0)
+    values = np.clip(aim * np.exp(shifts), *point.between).tolist()
+    requests = [point.request(i, value, role, changes) for i, value in enumerate(values, index)]
+    noted = {"pair": index, "recipe": number, "asked_for": asked_for(point.settings)}
+    return [request._replace(labels=request.labels | noted) for request in requests]
+
+
+def _continued(search: _Search, members: pd.DataFrame, budget: int) -> list[Request]:
+    return [
+        Request(row.member, budget, row.changes | {"train.steps": budget}, {})
+        for row in members.itertuples()
+    ]
+
+
+def _distances(members: pd.DataFrame, aim: float) -> pd.Series:
+    """Of each pair's middle from a value, in logarithms."""
+    return (np.log(members["value"].astype(float) / aim)).groupby(members["pair"]).mean().abs()
