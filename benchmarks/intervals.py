@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 
+from benchmarks import settling
 from emergence_jax.analysis import thresholds
 from emergence_jax.theory.response import margins
 from emergence_jax.theory.search import FIRST_REACH, next_round
@@ -196,9 +197,10 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="a regular expression for the scenarios")
     arguments = parser.parse_args()
-    for name, scenario in SCENARIOS.items():
+    for name, scenario in (SCENARIOS | settling.LAWS).items():
         if not re.search(arguments.only, name):
             continue
-        found = simulate(scenario, arguments.trials, arguments.seed)
+        trials = settling.simulate if name in settling.LAWS else simulate
+        found = trials(scenario, arguments.trials, arguments.seed)
         figures = ", ".join(f"{key} {value:.3f}" for key, value in found.items())
         print(f"{name}: {figures}", flush=True)

@@ -18,7 +18,7 @@ from emergence_jax.config.sweep import resolve
 from emergence_jax.experiment.point import Point
 from emergence_jax.experiment.propose import propose
 
-EXPONENT, LEVEL, SIZES = 2.2, 0.95, [32, 40, 50, 64]
+EXPONENT, LEVEL, SIZES = 2.2, 0.95, [32, 45, 64]
 
 
 class Law(NamedTuple):
@@ -34,9 +34,9 @@ def _drop(steps: np.ndarray, n: int) -> np.ndarray:
 
 
 LAWS = {
-    "falls as a power of the steps": Law(lambda steps, n: 0.4 * (steps / (12 * n)) ** -0.5),
+    "settles as a power of the steps": Law(lambda steps, n: 0.4 * (steps / (12 * n)) ** -0.5),
     # Until the drop the threshold is flat, and only the training loss shows that more is to come.
-    "falls in one late drop": Law(
+    "settles after one late drop": Law(
         lambda steps, n: 0.5 * _drop(steps, n),
         lambda steps, n: 0.05 + 4 * _drop(steps, n) * (steps / 1000) ** -0.5,
     ),

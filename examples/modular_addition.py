@@ -1,9 +1,11 @@
 """A new task: a + b mod p. With weight decay the models grok, and without it they only memorise.
 
 python examples/modular_addition.py
+python examples/modular_addition.py law    # the share of all pairs that is needed, against p
 emergence sweep --config examples/modular_addition.py --config.seeds=0..7
 """
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +61,15 @@ def get_config() -> dict[str, Any]:
     }
 
 
-if __name__ == "__main__":
+# A task and a question. The tool chooses all the rest.
+LAW = {
+    "task": {"kind": ModularAddition, "p": [17, 23, 31]},
+    "threshold": {"of": "task.train_share", "metric": "test_accuracy", "level": 0.9},
+    "fit": {"against": ("task.p",)},
+}
+
+if __name__ == "__main__" and sys.argv[1:] == ["law"]:
+    print(run_sweep(LAW, "runs/modular_addition-law").summary["finding"])
+elif __name__ == "__main__":
     run = run_sweep(get_config(), "runs/modular_addition")
     print(run.members[["seed", "optimizer.weight_decay", "status", "step", "test_accuracy"]])

@@ -36,9 +36,8 @@ def choices(values: Mapping[str, Any], written: Collection[str], model: type) ->
     """
     of, followed = str(values["threshold.of"]), str(values["follow"])
     taken = {*written, of, *(path for path in values if f"{path} ~" in followed)}
-    has_end = (
-        values["optimizer.cooldown"] != 0
-        or "optimizer.schedule" in written
+    has_end = values["optimizer.cooldown"] != 0 or (
+        "optimizer.schedule" in written
         and (values["optimizer.schedule"] not in ("constant", "inverse_sqrt"))
     )
     open_ended = "train.steps" not in taken and not has_end and not isinstance(values.get(of), list)

@@ -17,7 +17,11 @@ from emergence_jax.sweep.trainer import Trainer
 
 NARROW_FAILS = Path(__file__).with_name("narrow_fails.py")
 POWER, LATE_DROP, NEVER = LAWS.values()
-QUESTION = {"threshold.of": "task.train_size", "threshold.metric": "id_accuracy", "threshold.level": 0.9}
+QUESTION = {
+    "threshold.of": "task.train_size",
+    "threshold.metric": "id_accuracy",
+    "threshold.level": 0.9,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +51,9 @@ def test_a_threshold_that_never_settles_is_a_bound_and_gives_no_exponent():
     assert "model" not in answer.fits and "provisional" in answer.fits
 
 
-@pytest.mark.parametrize(("written", "width", "flags"), [({}, 96, ""), ({"model.width": 48}, None, "model-limited")])
+@pytest.mark.parametrize(
+    ("written", "width", "flags"), [({}, 96, ""), ({"model.width": 48}, None, "model-limited")]
+)
 def test_a_wider_model_that_needs_less_is_taken_unless_the_width_is_written(written, width, flags):
     law = Law(lambda steps, n: 0.3 + 0 * steps, wider=0.3)
     (size,) = searched(law, 0, [32], **written).sizes
@@ -61,7 +67,11 @@ def settings_of(**written):
 
 def test_what_a_config_leaves_open_is_chosen_and_what_it_writes_is_obeyed():
     bare = settings_of(**QUESTION)
-    assert (bare["optimizer.kind"], bare["train.average"], bare["search.settle"]) == ("muon", "auto", True)
+    assert (bare["optimizer.kind"], bare["train.average"], bare["search.settle"]) == (
+        "muon",
+        "auto",
+        True,
+    )
     own = settings_of(**QUESTION, **{"optimizer.learning_rate": 0.003, "train.batch_size": 32})
     assert (own["optimizer.learning_rate"], own["train.batch_size"]) == (0.003, 32)
     assert own["search.settle"] and "optimizer.learning_rate" not in own["chosen"]
@@ -72,13 +82,18 @@ def test_what_a_config_leaves_open_is_chosen_and_what_it_writes_is_obeyed():
 
 def test_a_grid_that_writes_its_rate_keeps_the_first_defaults():
     grid = settings_of(**{"optimizer.learning_rate": 1e-3})
-    assert grid["chosen"] == () and (grid["optimizer.kind"], grid["model.init_std"]) == ("adamw", 0.02)
+    assert grid["chosen"] == () and (grid["optimizer.kind"], grid["model.init_std"]) == (
+        "adamw",
+        0.02,
+    )
     assert settings_of()["model.init_std"] is None
 
 
 def test_a_run_with_the_first_defaults_goes_on_with_them(tmp_path):
     config = tmp_path / "bare.py"
-    config.write_text("get_config = lambda: {'task': {'n': 6, 'train_size': 60}, 'model': {'kind': 'mlp'}}")
+    config.write_text(
+        "get_config = lambda: {'task': {'n': 6, 'train_size': 60}, 'model': {'kind': 'mlp'}}"
+    )
     first = tiny.trained(tmp_path / "run", "train.steps=2 chosen=()", config=config)
     later = tiny.trained(tmp_path / "run", "train.steps=4", config=config)
     assert later.members[["member", "step"]].values.tolist() == [[first.members["member"][0], 4]]
@@ -95,7 +110,9 @@ def unbroken(tmp_path_factory):
 def test_a_pilot_finds_the_recipe_on_data_that_the_fit_never_uses(unbroken):
     summary, members = unbroken.summary, unbroken.members
     assert [size["value"] for size in summary["thresholds"]] == pytest.approx([100, 400], rel=0.05)
-    assert {(size["settled"], size["model.width"]) for size in summary["thresholds"]} == {(True, 96)}
+    assert {(size["settled"], size["model.width"]) for size in summary["thresholds"]} == {
+        (True, 96)
+    }
     assert summary["by_budget"][-1]["exponent"] == pytest.approx(2, abs=0.1)
     assert summary["warnings"] == []
     pilots = set(members.query("role == 'pilot'")["data_seed"])
