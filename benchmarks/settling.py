@@ -1,4 +1,4 @@
-"""Settling searches on planted laws. The search and the analysis are the product's; no model trains.
+"""The product's settling search and analysis, on planted laws. No model is trained.
 
 A member's score is a noisy function of its distance from a threshold that falls with the steps.
 """

@@ -15,7 +15,7 @@ from emergence_jax import files, theory
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PUBLIC = r"emergence_jax(\.config\.source|\.files\.tables|\.theory(\.\w+)?)?"
+PUBLIC = r"emergence_jax(\.config\.source|\.views|\.files\.tables|\.theory(\.\w+)?)?"
 
 
 def code(page):

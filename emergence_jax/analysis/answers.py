@@ -138,7 +138,7 @@ class Answer:
         return sizes
 
     def _training(self, probes: pd.DataFrame) -> Labels:
-        """For how many `steps` one size's members trained, and whether more would change nothing."""
+        """For how many `steps` one size's members trained, and whether that was enough."""
         if "budget" not in probes:
             settled = self.question.of == STEP and bool(probes["passed"].all())
             return {"steps": int(probes["steps"].max()), "settled": settled}

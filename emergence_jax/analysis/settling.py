@@ -4,7 +4,6 @@ The *budget* is the number of steps at which members are scored. It doubles, aga
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,9 +86,8 @@ def stage_at(
     within = near["margin"].clip(-NEAR, NEAR) - before["margin"].clip(-NEAR, NEAR)
     drift = within.mean() / slope if threshold or not before["passed"].all() else 0.0
     failing = near[~near["passed"]]
-    now, then = (
-        _loss(tables, failing, question, settings, steps) for steps in (budget, budget // 2)
-    )
+    loss = tables.curves("loss", failing).mean(axis=1)
+    now, then = (loss.asof(steps) if len(loss) else np.nan for steps in (budget, budget // 2))
     learning = then - now > max(_FALLING_LOSS[0], _FALLING_LOSS[1] * then)
     stirring = learning or (gain - within)[failing.index].max() > _STIRRING
     return Stage(budget, members, threshold, slope, near, float(drift), bool(stirring))
@@ -109,18 +107,6 @@ def _crossing(
         return float(np.exp(middle)), np.nan, members[near]
     root = np.clip(x.mean() - y.mean() / slope, x.min(), x.max())
     return float(np.exp(root)), float(slope), members[near]
-
-
-def _loss(
-    tables: Tables,
-    members: pd.DataFrame,
-    question: Question,
-    settings: Mapping[str, Any],
-    budget: int,
-) -> float:
-    """The members' mean training loss at a budget."""
-    of_loss = replace(question, metric="loss", level=1.0, falls=True)
-    return scored(tables, members, of_loss, settings, budget)["score"].mean()
 
 
 def is_settled(stage: Stage, first_budget: int) -> bool:
@@ -150,7 +136,7 @@ def stages(
 
 
 def hundred_epochs(tables: Tables, stage: Stage, question: Question, batch_size: int) -> float:
-    """The budget of Chang et al. near the threshold: 100 epochs after the training set is fitted."""
+    """The budget of Chang et al. at the threshold: 100 epochs after training fits its data."""
     if question.of != "task.train_size" or not 0 < stage.threshold < np.inf:
         return np.nan
     fitted = tables.curves("train_accuracy", stage.near) >= 0.99

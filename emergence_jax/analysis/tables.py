@@ -58,11 +58,16 @@ class Tables:
         Example:
             >>> run.curves("id_accuracy", run.members.query("seed == 0")).plot(logx=True)
         """
-        rows = self.metrics[self.metrics["metric"] == metric].astype({"member": str})
-        curves = rows.pivot(index="step", columns="member", values="value")
+        if metric not in self._curves:
+            rows = self.metrics[self.metrics["metric"] == metric].astype({"member": str})
+            self._curves[metric] = rows.pivot(index="step", columns="member", values="value")
         if members is None:
-            return curves
-        return curves.reindex(columns=members["member"].unique()).dropna(how="all")
+            return self._curves[metric].copy()
+        return self._curves[metric].reindex(columns=members["member"].unique()).dropna(how="all")
+
+    @cached_property
+    def _curves(self) -> dict[str, pd.DataFrame]:
+        return {}
 
     def measured(self, name: str, like: pd.DataFrame | None = None) -> pd.DataFrame:
         """One measurement's rows, maybe none. With `like`, those of the same seeds and axes."""

@@ -59,12 +59,14 @@ def settle(point: Asker, tables: Tables, asked: pd.DataFrame, start: float | Non
     search = _Search(point, tables, asked, probes, ask(tables, settings, probes))
     stage = settling.stage_at(tables, probes, search.question, settings, int(probes["steps"].max()))
     pilots = at(asked, {"role": PILOT, "recipe": search.number})
-    if len(pilots) and pilots["round"].max() == asked["round"].max():
-        if adopted := _after_pilot(search, stage, pilots):
-            return adopted
-    if settling.is_settled(stage, settings["train.steps"]) and not _placed(search, stage, start):
+    just_piloted = len(pilots) and pilots["round"].max() == asked["round"].max()
+    if just_piloted and (adopted := _after_pilot(search, pilots)):
+        return adopted
+    if placed := _placed(search, stage, start):
+        return placed
+    if settling.is_settled(stage, settings["train.steps"]):
         return _widened(search, stage)
-    return _placed(search, stage, start) or _pilot(search, stage) or _doubled(search, stage)
+    return _pilot(search, stage) or _doubled(search, stage)
 
 
 def _placed(search: _Search, stage: Stage, start: float | None) -> list[Request]:
@@ -179,7 +181,7 @@ def _pilot(search: _Search, stage: Stage) -> list[Request]:
     return [r._replace(labels=r.labels | {"recipe": search.number}) for r in requests]
 
 
-def _after_pilot(search: _Search, stage: Stage, pilots: pd.DataFrame) -> list[Request]:
+def _after_pilot(search: _Search, pilots: pd.DataFrame) -> list[Request]:
     """The first pair of the best recipe, unless that is hardly better than the present one."""
     pilots = scored(search.tables, pilots, search.question, search.point.settings)
     margin = pilots["margin"].where(pilots["left_out"] == "", -np.inf).clip(-99, 99)
@@ -194,7 +196,7 @@ def _after_pilot(search: _Search, stage: Stage, pilots: pd.DataFrame) -> list[Re
 
 
 def _widened(search: _Search, stage: Stage) -> list[Request]:
-    """A pair of twice the width, a little below the threshold. If it needs less, it is the model."""
+    """A pair of twice the width, just below the threshold. It takes over if it needs less."""
     point, settings = search.point, search.point.settings
     free = recipe.WIDTH in settings["chosen"]
     wanted = settings["search.check_model"] != "none" if free else point.checks_model

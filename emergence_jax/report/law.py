@@ -82,11 +82,11 @@ def law(answer: Answer, source: str = MODEL) -> str | None:
 
 
 def _unsettled(answers: list[Answer]) -> str:
-    sizes = [
-        f"{label(one.axes | {name: size[name] for name in one.question.against})} after {size['steps']:,} steps".strip()
-        for one in answers
-        for size in one.unsettled
-    ]
+    sizes = []
+    for answer in answers:
+        for size in answer.unsettled:
+            where = label(answer.axes | {name: size[name] for name in answer.question.against})
+            sizes.append(f"{where} after {size['steps']:,} steps".strip())
     return f"Not settled, and so only an upper bound: {'; '.join(sizes)}. " if sizes else ""
 
 
@@ -115,7 +115,8 @@ def _finding(answers: list[Answer]) -> str:
     if all((answer.probes["left_out"] != "").all() for answer in answers):
         return f"No member has measured {question.metric}."
     if so_far := next((a for a in answers if PROVISIONAL in a.fits), None):
-        return f"{opening} scales so far as {law(so_far, PROVISIONAL)}{aside(so_far.axes)}, which is provisional."
+        found = f"{law(so_far, PROVISIONAL)}{aside(so_far.axes)}"
+        return f"{opening} scales so far as {found}, which is provisional."
     known = [(a, size) for a in answers for size in a.sizes if size["threshold"] > 0]
     if not known:
         return f"{opening} lies outside the range that was tried."

@@ -86,12 +86,9 @@ def build(run: Run, level: float | None = None, metric: str | None = None) -> pa
     if diverged := int((run.members["status"] == "diverged").sum()):
         report.say(f"{diverged:,} of {len(run.members):,} members diverged.")
     for case, settings in run.cases.items():
-        if chosen := ", ".join(
-            f"{path} = {page.cell(settings[path])}" for path in settings["chosen"]
-        ):
-            report.say(
-                f"The config left these open{page.aside({'case': case} if case else {})}, and they were chosen: {chosen}."
-            )
+        if chosen := [f"{path} = {page.cell(settings[path])}" for path in settings["chosen"]]:
+            where = page.aside({"case": case} if case else {})
+            report.say(f"Chosen, since the config is silent{where}: {', '.join(chosen)}.")
     for note in run.notes:
         report.say(note, printed=False)
     return report

@@ -1,4 +1,4 @@
-"""A config with a task and a question. A model of width 48 never passes, and a wider one needs n²."""
+"""A task and a question. A model of width 48 never passes, and a wider one needs n² examples."""
 
 from dataclasses import dataclass
 
