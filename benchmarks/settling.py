@@ -40,7 +40,7 @@ LAWS = {
         lambda steps, n: 0.5 * _drop(steps, n),
         lambda steps, n: 0.05 + 4 * _drop(steps, n) * (steps / 1000) ** -0.5,
     ),
-    "never settles": Law(lambda steps, n: -0.15 * np.log(steps / 64_000) + 1),
+    "never settles": Law(lambda steps, n: 0.15 * np.log(64_000 / steps)),
 }
 
 

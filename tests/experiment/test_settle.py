@@ -30,10 +30,10 @@ def no_page(monkeypatch):
 
 
 def test_a_threshold_that_falls_as_a_power_is_followed_and_its_interval_reaches_the_limit():
-    answer = searched(POWER, 0, [32])
+    answer = searched(POWER, 0, [64])  # It drifts by 7% up to step 4,000, and by 5% to 8,000.
     (size,) = answer.sizes
     assert size["settled"] and size["steps"] >= 8000 and not size["flags"]
-    assert size["ci_low"] < limit(32) < size["value"] < 1.15 * limit(32)
+    assert size["ci_low"] < limit(64) < size["value"] < 1.2 * limit(64)
     earlier = [one.sizes[0]["value"] for one in answer.by_budget.values()]
     assert earlier[0] > 1.1 * earlier[-1] == pytest.approx(1.1 * size["value"])
 
