@@ -72,9 +72,7 @@ class Answer:
         """The models' rows, in which more training could only lower an unsettled threshold."""
         parts = []
         for size, (_, rows) in zip(self.sizes, self.by_size(self.sources[MODEL]), strict=True):
-            most = (
-                np.fmax(size["ci_high"], size["value"]) if size["value"] > 0 else rows["high"].max()
-            )
+            most = size["ci_high"] if size["ci_high"] > 0 else rows["high"].max()
             parts.append(rows if size["settled"] else rows.iloc[:1].assign(low=0.0, high=most))
         return pd.concat(parts)
 
@@ -108,10 +106,8 @@ class Answer:
             graded = "graded" in rows and rows["graded"].all()
             share = found["threshold"] / probes["pool"].astype(float).mean()
             training = self._training(probes)
-            if self.by_budget and len(rows) == 1 and found["threshold"] > 0:  # One bracket.
-                found |= {"ci_low": rows["low"].item(), "ci_high": rows["high"].item()}
             if training["settled"] and self.by_budget:
-                found["ci_low"] *= math.exp(-DRIFTS_LEFT * max(training["drift"], 0))
+                found["ci_low"] *= math.exp(-DRIFTS_LEFT * abs(training["drift"]))
             checked = not at(self.checks, size).empty
             above, below = rows["high"] == np.inf, rows["low"] == 0
             if (above & below).all():  # Nothing was measured.

@@ -141,6 +141,7 @@ def _by_budget(
             continue
         last, batch = stages[-1], "train.batch_size"
         wider = at(finished(requests, (WIDER,)), {"recipe": last.members["recipe"].iloc[0]})
+        wider = at(wider, {"round": wider["round"].max()})
         wider = scored(tables, wider, question, settings) if len(wider) else wider
         batch_size = last.members["changes"].iloc[0].get(batch, settings[batch])
         noted = {
@@ -183,7 +184,9 @@ def _of_models(
         found = [ends.loc[m["member"]].assign(seed=m["member_seed"].to_numpy()) for m in measured]
     else:
         apart = on_axis or settings["search.own_seeds"]
-        found = thresholds.searched_sizes(measured, apart and is_graded(settings, question, probes))
+        found = thresholds.searched_sizes(
+            measured, apart and is_graded(tables, settings, question, probes)
+        )
     sizes = [[where[size] for size in question.against] for where, _ in points]
     known = [size for size, rows in zip(sizes, found, strict=True) if len(rows)]
     for (where, _), size, rows in zip(points, sizes, found, strict=True):
@@ -221,11 +224,7 @@ def _checks(tables: Tables, answer: Answer, stronger: pd.DataFrame) -> pd.DataFr
     stronger = scored(tables, stronger.assign(**fixed), question, answer.settings)
     latest = stronger[stronger["round"] == stronger.groupby("chain")["round"].transform("max")]
     for size, checks in answer.by_size(answer.best(latest[latest["left_out"] == ""])):
-        rows, score = (
-            at(answer.sources[MODEL], size),
-            checks["score"].where(checks["valid"].ne(False)),
-        )
-        margin = margins(score, question.level, question.falls, among=answer.probes["score"])
+        rows, margin = at(answer.sources[MODEL], size), checks["margin"]
         slope = rows["slope"].iloc[0] if "slope" in rows else np.nan
         needed = checks["value"] * np.exp(-np.where(abs(margin) < NEAR, margin, np.nan) / slope)
         needs, passed = needed / thresholds.typical(rows).value, checks["passed"]

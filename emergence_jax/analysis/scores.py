@@ -111,7 +111,7 @@ def scored(
         )
         score = pd.Series(list(last), members.index, float)
     valid = members["valid"].ne(False)
-    margin = margins(score.where(valid), question.level, question.falls)
+    margin = margins_of(tables, score.where(valid), question)
     # An onset is at least bounded by a stop. A last score would have changed with more training.
     stopped = (members["status"] == "reached") & (margin < 0) & valid & (question.of != STEP)
     reasons = {DIVERGED: members["status"] == DIVERGED, NAN: score.isna() & valid, STOPPED: stopped}
@@ -124,9 +124,16 @@ def scored(
     )
 
 
-def is_graded(settings: Mapping[str, Any], question: Question, probes: pd.DataFrame) -> bool:
+def margins_of(tables: Tables, scores: Any, question: Question) -> np.ndarray:
+    """All values that the metric has taken fix its scale, so that any two margins compare."""
+    among = tables.curves(question.metric).to_numpy(float).ravel()
+    return margins(scores, question.level, question.falls, among)
+
+
+def is_graded(
+    tables: Tables, settings: Mapping[str, Any], question: Question, probes: pd.DataFrame
+) -> bool:
     """Whether scores tell more than pass or fail. They do not if a stop rule has cut them short."""
     if settings["train.stop.metric"] != question.metric:
         return not (probes["status"] == "reached").any()
-    target = [settings["train.stop.target"]]
-    return margins(target, question.level, question.falls, among=probes["score"]).item() >= NEAR
+    return margins_of(tables, [settings["train.stop.target"]], question).item() >= NEAR

@@ -22,6 +22,7 @@ DRIFTS_LEFT = 1 / (2**0.5 - 1)
 ENOUGH_MEMBERS = 6  # Near the threshold.
 _CLOSE = 0.25  # In the logarithm of the setting: members that count as near, whatever they score.
 _STIRRING = 1.0  # A rise in the margin of members that are still far below the level.
+_WELL_ABOVE = 1.15
 _FALLING_LOSS = 0.1, 0.2  # A fall of so many nats, and of this share.
 
 
@@ -30,6 +31,7 @@ class Stage(NamedTuple):
 
     budget: int
     members: pd.DataFrame  # Those that have got so far, as `scores.scored` gives them there.
+    rising: pd.DataFrame  # Of those, the ones that measured something, below any second fall.
     threshold: float  # A rough one, to steer by. 0 if all pass, and infinity if none does.
     slope: float  # Of the margin against the logarithm of the setting. NaN if it does not rise.
     near: pd.DataFrame  # The members that bear on the threshold.
@@ -38,12 +40,24 @@ class Stage(NamedTuple):
 
     @property
     def quiet(self) -> bool:
-        """Whether the last doubling has changed little."""
-        return abs(self.drift) < MOST_DRIFT and not self.stirring
+        """Whether the last doubling has gained little. An overfitted model even loses."""
+        return self.drift < MOST_DRIFT and not self.stirring
 
     @property
     def bracket(self) -> tuple[float, float]:
-        return bracket_of(self.near["value"].to_numpy(float), self.near["passed"].to_numpy(bool))
+        """An end is open, at 0 or infinity, while the outermost member there is a stray."""
+        return bracket_of(
+            self.rising["value"].to_numpy(float), self.rising["passed"].to_numpy(bool)
+        )
+
+    @property
+    def jumps(self) -> bool:
+        return _jumps(self.near)
+
+
+def _jumps(near: pd.DataFrame) -> bool:
+    """Whether scores are all or nothing, so that a drift shows only when a member flips."""
+    return not (near["margin"].abs() < NEAR).any()
 
 
 def current(probes: pd.DataFrame) -> pd.DataFrame:
@@ -81,7 +95,10 @@ def stage_at(
         )
     else:
         threshold, slope, near = _crossing(logs, margin, rising)
-    before = scored(tables, there.loc[near.index], question, settings, budget // 2)
+    earlier = scored(
+        tables, there.loc[rising.index], question, settings, budget // (4 if _jumps(near) else 2)
+    )
+    before = earlier.loc[near.index]
     gain = near["margin"].clip(-2 * NEAR, 2 * NEAR) - before["margin"].clip(-2 * NEAR, 2 * NEAR)
     within = near["margin"].clip(-NEAR, NEAR) - before["margin"].clip(-NEAR, NEAR)
     drift = within.mean() / slope if threshold or not before["passed"].all() else 0.0
@@ -89,8 +106,10 @@ def stage_at(
     loss = tables.curves("loss", failing).mean(axis=1)
     now, then = (loss.asof(steps) if len(loss) else np.nan for steps in (budget, budget // 2))
     learning = then - now > max(_FALLING_LOSS[0], _FALLING_LOSS[1] * then)
-    stirring = learning or (gain - within)[failing.index].max() > _STIRRING
-    return Stage(budget, members, threshold, slope, near, float(drift), bool(stirring))
+    # In grokking, members well above the threshold pass late, and those below it later still.
+    late = rising["passed"] & ~earlier["passed"] & (rising["value"] > _WELL_ABOVE * threshold)
+    stirring = learning or late.any() or (gain - within)[failing.index].max() > _STIRRING
+    return Stage(budget, members, rising, threshold, slope, near, float(drift), bool(stirring))
 
 
 def _crossing(
@@ -111,7 +130,10 @@ def _crossing(
 
 def is_settled(stage: Stage, first_budget: int) -> bool:
     """The rule for stopping. It is no proof of a limit."""
-    measured = not stage.threshold or len(stage.near) >= ENOUGH_MEMBERS
+    low, high = stage.bracket
+    measured = not stage.threshold or (
+        len(stage.near) >= ENOUGH_MEMBERS and low > 0 and high < np.inf
+    )
     return stage.quiet and measured and stage.budget >= first_budget << LEAST_DOUBLINGS
 
 
@@ -120,9 +142,7 @@ def stages(
 ) -> list[Stage]:
     """One search at each budget so far. The last is its result, and has a crossing if any has."""
     probes = current(requests[requests["role"].isin(PROBES)])
-    training = probes.loc[probes["status"].isin(UNFINISHED), "steps"]
     whole = budgets(probes, settings["train.steps"])
-    whole = whole[:-1] if len(whole) > 1 and whole[-1] in set(training) else whole
     found = [stage_at(tables, probes, question, settings, budget) for budget in whole]
     while (
         len(found) > 1
@@ -145,10 +165,18 @@ def hundred_epochs(tables: Tables, stage: Stage, question: Question, batch_size:
 
 
 def share_needed(stage: Stage, stronger: pd.DataFrame) -> float:
-    """The share of the threshold that stronger models need, which were tried a little below it."""
+    """The share of the threshold that stronger models need, which were tried a little below it.
+
+    It is raised by its standard error, so that members' scatter is seldom taken for a gain.
+    """
     if stronger.empty or (stronger := at(stronger, {"left_out": ""})).empty or not stage.slope > 0:
         return np.nan
-    own = (
-        np.log(stronger["value"].astype(float)) - stronger["margin"].clip(-NEAR, NEAR) / stage.slope
-    )
-    return float(np.exp(own.mean()) / stage.threshold)
+
+    def needs(members: pd.DataFrame) -> pd.Series:
+        return (
+            np.log(members["value"].astype(float))
+            - members["margin"].clip(-NEAR, NEAR) / stage.slope
+        )
+
+    error = needs(stage.near).std() / np.sqrt(len(stronger))
+    return float(np.exp(needs(stronger).mean() + error) / stage.threshold)

@@ -13,7 +13,7 @@ from emergence_jax.analysis.tables import Labels, Request
 from emergence_jax.errors import UsageError
 from emergence_jax.experiment.experiment import Experiment
 from emergence_jax.experiment.follow import nearest, value_at, whole_range
-from emergence_jax.experiment.recipe import TUNED, for_size
+from emergence_jax.experiment.recipe import TUNED, WIDTH, for_size
 from emergence_jax.settings import digest, identity, leaves, with_values
 from emergence_jax.training.member import MAX_SEED, Member
 from emergence_jax.training.task import TASK_AT_WORK
@@ -153,7 +153,9 @@ class Point:
         chosen: tuple[str, ...] = (
             (*_SEEDS, self.experiment.threshold.of) if self.searches else _SEEDS
         )
-        chosen += (*TUNED, "train.steps") if self.experiment.search.settle else ()
+        if self.experiment.search.settle:
+            tuned = (path for path in TUNED if path in self.experiment.chosen)
+            chosen += (*tuned, "train.steps", *[WIDTH] * (role == "wider"))
         return self._request(role, member_seed, {p: changes[p] for p in chosen if p in changes})
 
     def member(self, request: Request) -> Member:

@@ -79,7 +79,7 @@ def _search(point: Asker, tables: Tables, asked: pd.DataFrame) -> list[Request]:
     else:
         question = ask(tables, settings, probes := finished(asked, PROBES))
         probes = scored(tables, probes, question, settings)
-        graded = settings["search.own_seeds"] and is_graded(settings, question, probes)
+        graded = settings["search.own_seeds"] and is_graded(tables, settings, question, probes)
         narrowed = at(probes, {"asked_for": purpose, "narrows": True})["round"].nunique()
         following = _next_round(point, probes, graded, 1 + narrowed < settings["search.rounds"])
     known, (low, high), requests = set(asked["member"]), point.between, {}

@@ -12,20 +12,30 @@ import numpy as np
 import pandas as pd
 
 from emergence_jax.analysis import settling
-from emergence_jax.analysis.scores import PILOT, PROBES, WIDER, Question, ask, asked_for, scored
+from emergence_jax.analysis.scores import (
+    NAN,
+    PILOT,
+    PROBES,
+    WIDER,
+    Question,
+    ask,
+    asked_for,
+    scored,
+)
 from emergence_jax.analysis.settling import ENOUGH_MEMBERS, Stage
 from emergence_jax.analysis.tables import Labels, Request, Tables, at
 from emergence_jax.experiment import recipe
 from emergence_jax.experiment.asker import Asker
 
 _GUESSED_STRIDE, _BLIND_STRIDE, _LONGEST_STRIDE = 1.25, 2.0, 4.0  # Outwards, from pair to pair.
-_ROUGH, _FINE = 1.5, 1.2  # The widest brackets with which to double the budget, and to stop.
+# The widest gaps with which to double the budget, to stop, and to stop where scores jump.
+_ROUGH, _FINE, _FINEST = 1.5, 1.2, 1.1
 _LEAST_REACH, _MOST_REACH = 0.03, 0.15  # Of a pair on either side of its aim, in logarithms.
 _MOST_MEMBERS = 16  # That may be added at one budget.
 # Shares of the first loss. A member lacks steps, and not data, above the first, or above the
 # second while its loss still falls.
 _UNFITTED, _STILL_FITTING = 0.5, 0.15
-_MOST_WIDENINGS = 3
+_MOST_WIDENINGS, _MOST_RECIPES, _MOST_BLIND_PAIRS = 3, 8, 4
 
 
 class _Search(NamedTuple):
@@ -37,12 +47,16 @@ class _Search(NamedTuple):
 
     @property
     def recipe(self) -> Labels:
-        return {p: v for p, v in self.probes["changes"].iloc[-1].items() if p in recipe.TUNED}
+        return _tuned(self.point, self.probes["changes"].iloc[-1])
 
     @property
     def number(self) -> int:
         """Of the recipe."""
         return int(self.probes["recipe"].fillna(0).iloc[-1])
+
+
+def _tuned(point: Asker, changes: Labels) -> Labels:
+    return {p: v for p, v in changes.items() if p in recipe.TUNED and p in point.settings["chosen"]}
 
 
 def settle(point: Asker, tables: Tables, asked: pd.DataFrame, start: float | None) -> list[Request]:
@@ -62,79 +76,129 @@ def settle(point: Asker, tables: Tables, asked: pd.DataFrame, start: float | Non
     just_piloted = len(pilots) and pilots["round"].max() == asked["round"].max()
     if just_piloted and (adopted := _after_pilot(search, pilots)):
         return adopted
-    if placed := _placed(search, stage, start):
+    known = set(zip(asked["member"], asked["steps"], strict=True))  # If all share one seed.
+    placed = _resized(search, stage) or _placed(search, stage, start)
+    if placed := [request for request in placed if request[:2] not in known]:
         return placed
     if settling.is_settled(stage, settings["train.steps"]):
         return _widened(search, stage)
     return _pilot(search, stage) or _doubled(search, stage)
 
 
+def _resized(search: _Search, stage: Stage) -> list[Request]:
+    """A new start with a smaller batch and model, if the threshold lies far below the guess."""
+    rough = stage.threshold or stage.near["value"].min()
+    if (
+        not rough < np.inf
+        or search.number >= _MOST_RECIPES
+        or set(search.asked["role"]) != {"probe"}
+    ):
+        return []
+    sized = recipe.for_size(search.point.settings, rough)
+    if 4 * sized.get(recipe.BATCH, np.inf) > search.recipe.get(recipe.BATCH, 0):
+        return []
+    changes, reach = sized | {"train.steps": stage.budget}, math.log(_GUESSED_STRIDE) / 2
+    return _pair(search.point, len(search.asked), rough, reach, changes, search.number + 1)
+
+
 def _placed(search: _Search, stage: Stage, start: float | None) -> list[Request]:
     """A pair where the threshold lacks members at this budget, if it does."""
-    measured = stage.members[stage.members["left_out"] == ""]
-    if measured.empty or len(stage.members) >= ENOUGH_MEMBERS + _MOST_MEMBERS:
+    values, settings = stage.rising["value"], search.point.settings
+    if len(stage.members) >= ENOUGH_MEMBERS + _MOST_MEMBERS:
         return []
+    if values.empty:  # A value may be so large that it leaves nothing to test on.
+        lowest, blank = stage.members["value"].min(), stage.members["left_out"].eq(NAN).all()
+        further = blank and len(stage.members) < ENOUGH_MEMBERS and lowest > search.point.between[0]
+        return (
+            _acquired(search, stage, lowest / _LONGEST_STRIDE, math.log(_BLIND_STRIDE) / 2)
+            if further
+            else []
+        )
     if not 0 < stage.threshold < np.inf:
-        return _outwards(search, stage, measured, start)
-    low, high = stage.bracket
-    gap = stage.near["value"]
-    gap = gap[gap > stage.threshold].min() / gap[gap < stage.threshold].max()
-    early = stage.budget < search.point.settings["train.steps"] << settling.LEAST_DOUBLINGS
+        return _outwards(search, stage, start)
+    above, below = values[values > stage.threshold], values[values < stage.threshold]
+    gap, (low, high) = above.min() / below.max(), stage.bracket
+    early = stage.budget < settings["train.steps"] << settling.LEAST_DOUBLINGS
     # Members for precision are added only once more steps seem to change little.
-    finishing = not early and not stage.stirring and not abs(stage.drift) > settling.MOST_DRIFT
-    finishing |= 2 * stage.budget > search.point.settings["search.most_steps"]
-    if gap > (_FINE if finishing else _ROUGH):
+    finishing = not early and not stage.stirring and not stage.drift > settling.MOST_DRIFT
+    finishing |= 2 * stage.budget > settings["search.most_steps"]
+    if gap > (_ROUGH if not finishing else _FINEST if stage.jumps else _FINE):
         return _acquired(search, stage, stage.threshold, math.log(gap) / 6)
-    if finishing and (
-        len(stage.near) < ENOUGH_MEMBERS or not (stage.slope > 0 and low and high < np.inf)
-    ):
-        reach = np.clip(np.nan_to_num(0.7 / stage.slope, nan=1), _LEAST_REACH, _MOST_REACH)
-        return _acquired(search, stage, stage.threshold, float(reach))
+    reach = float(np.clip(np.nan_to_num(0.7 / stage.slope, nan=1), _LEAST_REACH, _MOST_REACH))
+    if not low or high == np.inf:  # Beyond the stray.
+        if finishing or np.isnan(gap):
+            aim = values.max() * math.exp(2 * reach) if low else values.min() * math.exp(-2 * reach)
+            return _acquired(search, stage, aim, reach)
+    elif finishing and (len(stage.near) < ENOUGH_MEMBERS or not stage.slope > 0):
+        # A pair at one value tells the slope only from the side that has fewer members.
+        side = 0 if search.point.shares_program else 1 if len(above) < len(below) else -1
+        return _acquired(search, stage, stage.threshold * math.exp(side * reach), reach)
     return []
 
 
-def _outwards(
-    search: _Search, stage: Stage, measured: pd.DataFrame, start: float | None
-) -> list[Request]:
+def _outwards(search: _Search, stage: Stage, start: float | None) -> list[Request]:
     """All members pass, or none does. Each stride is longer than the last."""
-    (low, high), values = search.point.between, measured["value"]
-    informed = start or stage.budget > search.point.settings["train.steps"]
-    stride = _GUESSED_STRIDE if informed else _BLIND_STRIDE
-    stride = min(stride ** (1 + max(len(stage.members) // 2 - 2, 0) / 2), _LONGEST_STRIDE)
+    (low, high), values, settings = (
+        search.point.between,
+        stage.rising["value"],
+        search.point.settings,
+    )
+    pairs = at(search.asked, {"steps": stage.budget, "role": "probe"})["pair"].nunique()
+    stride = _GUESSED_STRIDE if start or stage.budget > settings["train.steps"] else _BLIND_STRIDE
+    stride = min(stride ** (1 + max(pairs - 2, 0) / 2), _LONGEST_STRIDE)
     if not stage.threshold:
         edge, aim = values.min(), max(values.min() / stride**0.75, low)
+    elif _lacks_steps(search, stage, pairs) or _has_levelled_off(search, stage):
+        return []
     else:
         # Values at which members measure nothing, as for want of test items, end the range too.
         lost = stage.members.loc[stage.members["value"] > values.max(), "value"]
         high = min(high, math.sqrt(values.max() * min(lost, default=np.inf)))
         edge, aim = values.max(), min(values.max() * stride**0.75, high)
-        if _is_unfitted(search, stage):
-            return []
-        sized = recipe.for_size(search.point.settings, aim)
-        if grown := {
-            p: v for p, v in sized.items() if v > search.recipe.get(p, search.point.settings[p])
-        }:
-            changes = search.recipe | grown | {"train.steps": stage.budget}
-            reach = math.log(aim / edge) / 3
-            return _pair(search.point, len(search.asked), aim, reach, changes, search.number + 1)
-    pair = _acquired(search, stage, aim, abs(math.log(aim / edge)) / 3)
+    reach, sized = abs(math.log(aim / edge)) / 3, recipe.for_size(settings, aim)
+    grown = {p: v for p, v in sized.items() if v > search.recipe.get(p, settings[p]) and aim > edge}
+    if grown:
+        changes = search.recipe | grown | {"train.steps": stage.budget}
+        pair = _pair(search.point, len(search.asked), aim, reach, changes, search.number + 1)
+    else:
+        pair = _acquired(search, stage, aim, reach)
     beyond = (abs(math.log(request.changes[search.question.of] / edge)) for request in pair)
     return pair if max(beyond, default=0) > _LEAST_REACH else []
 
 
-def _is_unfitted(search: _Search, stage: Stage) -> bool:
+def _lacks_steps(search: _Search, stage: Stage, pairs: int) -> bool:
+    """Whether the largest members have yet to fit their data, so that more of it will not help."""
     loss = search.tables.curves("loss", stage.near).mean(axis=1)
     if not loss.max() > 0.05:
         return False
     now, then = loss.iloc[-1], loss.asof(stage.budget // 2)
-    return bool(now > (_STILL_FITTING if now < 0.9 * then else _UNFITTED) * loss.max())
+    if now < 0.9 * then:
+        return bool(now > _STILL_FITTING * loss.max())
+    # A high, flat loss is a plateau or the task's floor. So steps and data take turns.
+    early = stage.budget < search.point.settings["train.steps"] << settling.LEAST_DOUBLINGS
+    return bool(now > _UNFITTED * loss.max() and (early or pairs > _MOST_BLIND_PAIRS))
+
+
+def _has_levelled_off(search: _Search, stage: Stage) -> bool:
+    """Whether members have learned something, yet far less data has done as well."""
+    probes, asked = (
+        search.asked[search.asked["role"] == "probe"],
+        (search.question, search.point.settings),
+    )
+    tried = at(scored(search.tables, probes, *asked), {"left_out": ""})
+    less = tried[tried["value"] * _LONGEST_STRIDE**2 <= stage.near["value"].max()]
+    best, untrained = stage.near["margin"].max(), scored(search.tables, stage.near, *asked, 0)
+    return bool(less["margin"].max() + 0.2 > best > untrained["margin"].max() + 2)
 
 
 def _doubled(search: _Search, stage: Stage) -> list[Request]:
     """The pairs nearest to where the threshold is heading go on."""
     budget = 2 * stage.budget
-    if budget > search.point.settings["search.most_steps"] or stage.near.empty:
+    if budget > search.point.settings["search.most_steps"]:
         return []
+    if stage.near.empty:  # A metric may have no value until the model has learned a little.
+        blank = at(stage.members, {"left_out": NAN, "status": "done"})
+        return _continued(search, at(blank, {"pair": blank["pair"].min()}), budget)
     aim = stage.threshold if 0 < stage.threshold < np.inf else stage.near["value"].iloc[0]
     drift = np.clip(np.nan_to_num(stage.drift, nan=0.1), 0, 0.2)
     distances = _distances(stage.members, aim * math.exp(-drift / 2))
@@ -188,9 +252,7 @@ def _after_pilot(search: _Search, pilots: pd.DataFrame) -> list[Request]:
     if margin.max() < margin.iloc[0] + 0.5:
         return []
     best = pilots.loc[margin.idxmax()]
-    changes = {
-        path: v for path, v in best["changes"].items() if path in (*recipe.TUNED, "train.steps")
-    }
+    changes = _tuned(search.point, best["changes"]) | {"train.steps": int(best["steps"])}
     reach = math.log(_GUESSED_STRIDE) / 2
     return _pair(search.point, len(search.asked), best["value"], reach, changes, search.number + 1)
 
@@ -205,7 +267,7 @@ def _widened(search: _Search, stage: Stage) -> list[Request]:
         *search.question.against,
     ):
         return []
-    width = (settings | search.recipe)[recipe.WIDTH]
+    width = (settings | stage.near["changes"].iloc[0])[recipe.WIDTH]
     # Width buys steps, so half of them are a fair match.
     changes = search.recipe | {recipe.WIDTH: 2 * width, "train.steps": stage.budget // 2}
     wider = at(
@@ -220,12 +282,9 @@ def _widened(search: _Search, stage: Stage) -> list[Request]:
         free and needs < settling.CLEARLY_LESS and width < settings[recipe.WIDTH] << _MOST_WIDENINGS
     ):
         return []
-    # They are the first members of the new recipe.
-    adopted = _continued(search, wider, stage.budget)
-    return [
-        r._replace(labels=r.labels | {"role": "probe", "recipe": search.number + 1})
-        for r in adopted
-    ]
+    # Fresh members, since these were picked for their scores.
+    aim, reach = needs * stage.threshold, math.log(_GUESSED_STRIDE) / 2
+    return _pair(point, len(search.asked), aim, reach, changes, search.number + 1)
 
 
 def _pair(

@@ -85,6 +85,8 @@ def _unsettled(answers: list[Answer]) -> str:
     sizes = []
     for answer in answers:
         for size in answer.unsettled:
+            if not size["value"] > 0:  # Its warning says which way the threshold lies.
+                continue
             where = label(answer.axes | {name: size[name] for name in answer.question.against})
             sizes.append(f"{where} after {size['steps']:,} steps".strip())
     return f"Not settled, and so only an upper bound: {'; '.join(sizes)}. " if sizes else ""

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from emergence_jax.studies.study import TrainingStudy
 from tiny import THREE, once_at
 
 from emergence_jax.cli import main

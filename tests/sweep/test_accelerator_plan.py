@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import pytest
 import tiny
-from emergence_jax.studies.study import TrainingStudy
 
 from emergence_jax.ops import forms
 from emergence_jax.ops.forms import Hardware, tuned_for
