@@ -123,7 +123,8 @@ def _placed(search: _Search, stage: Stage, start: float | None) -> list[Request]
     finishing = not early and not stage.stirring and not stage.drift > settling.MOST_DRIFT
     finishing |= 2 * stage.budget > settings["search.most_steps"]
     if gap > (_ROUGH if not finishing else _FINEST if stage.jumps else _FINE):
-        return _acquired(search, stage, stage.threshold, math.log(gap) / 6)
+        aim = stage.threshold if search.point.shares_program else below.max() * math.sqrt(gap)
+        return _acquired(search, stage, aim, math.log(gap) / 6)
     reach = float(np.clip(np.nan_to_num(0.7 / stage.slope, nan=1), _LEAST_REACH, _MOST_REACH))
     if not low or high == np.inf:  # Beyond the stray.
         if finishing or np.isnan(gap):
