@@ -51,7 +51,7 @@ class Hierarchy(Task):
 
 def get_config() -> dict[str, Any]:
     return {
-        "task": {"kind": Hierarchy, "m": [6, 8, 10, 13]},
+        "task": {"kind": Hierarchy, "m": [5, 6, 8]},
         # Cagnetta et al. ask for a tenth of the error of chance, which is about this level.
         "threshold": {"of": "task.train_size", "metric": "test_accuracy", "level": 0.9},
         "fit": {"against": ("task.m",)},

@@ -63,7 +63,7 @@ def get_config() -> dict[str, Any]:
 
 # A task and a question. The tool chooses all the rest.
 LAW = {
-    "task": {"kind": ModularAddition, "p": [17, 23, 31]},
+    "task": {"kind": ModularAddition, "p": [13, 17, 23]},
     "threshold": {"of": "task.train_share", "metric": "test_accuracy", "level": 0.9},
     "fit": {"against": ("task.p",)},
 }
