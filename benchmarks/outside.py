@@ -2,8 +2,8 @@
 
     python -m benchmarks.outside runs/k_coverage-plain runs/outside
 
-At each size, one pair trains for four times the settled steps, and one at twice the width. Each
-member is slid to a threshold along the response that the run has measured.
+At each size, fresh members train for four times the settled steps, and others at twice the width.
+Each is slid to a threshold along the response that the run has measured. It resumes.
 """
 
 import argparse
@@ -20,42 +20,42 @@ from emergence_jax.experiment.recipe import TUNED, WIDTH
 from emergence_jax.theory.power_law import fit_power_law
 from emergence_jax.theory.response import margins
 
-SEEDS, AIM = [1001, 1002], 0.95  # They train at this share of the threshold.
+AIM, FIRST_SEED = 0.95, 1001  # They train at this share of the threshold.
 
 
-def check(run: Run, workdir: Path, kinds: list[str]) -> None:
+def needed(run: Run, workdir: Path, kind: str, seeds: int, sizes: list[int]) -> pd.DataFrame:
+    """Each fresh member's threshold, beside the run's."""
     (answer,) = analyse(run).answers
-    question, (axis,) = answer.question, answer.question.against
+    question, (axis,), rows = answer.question, answer.question.against, []
     stored = stored_source(run.folder, {}).values
     shared = {path: v for path, v in stored.items() if path.startswith(OF_A_MEMBER)}
     slopes = answer.sources["model"].groupby(axis)["slope"].first()
-    for kind in kinds:
-        rows = []
-        for size in answer.sizes:
-            settings = shared | {path: size[path] for path in TUNED if path in size}
-            settings |= {axis: size[axis], question.of: round(AIM * size["value"]), "seeds": SEEDS}
-            settings["train.steps"] = size["steps"] * (4 if kind == "steps" else 1)
-            settings[WIDTH] *= 2 if kind == "width" else 1
-            scores = run_sweep(settings, workdir / f"{kind}-{size[axis]}").members[question.metric]
-            margin = margins(scores, question.level, question.falls, answer.probes["score"])
-            needed = settings[question.of] * np.exp(-margin / slopes[size[axis]])
-            moved = np.exp(np.log(needed).mean()) / size["value"] - 1
-            print(
-                f"{kind}, {axis} = {size[axis]}: {moved:+.1%}, from {scores.round(3).tolist()}",
-                flush=True,
-            )
-            rows += [(size[axis], value) for value in needed]
-        table = pd.DataFrame(rows)
-        print(
-            f"{kind}: the exponent is {fit_power_law(table[0], table[1]).estimate:.2f}", flush=True
-        )
+    for size in (size for size in answer.sizes if not sizes or size[axis] in sizes):
+        settings = shared | {path: size[path] for path in TUNED if path in size}
+        settings |= {axis: size[axis], question.of: round(AIM * size["value"])}
+        settings["seeds"] = list(range(FIRST_SEED, FIRST_SEED + seeds))
+        settings["train.steps"] = size["steps"] * (4 if kind == "steps" else 1)
+        settings[WIDTH] *= 2 if kind == "width" else 1
+        scores = run_sweep(settings, workdir / f"{kind}-{size[axis]}").members[question.metric]
+        margin = margins(scores, question.level, question.falls, answer.probes["score"])
+        slope = slopes.fillna(slopes.median())[size[axis]]
+        for score, value in zip(
+            scores, settings[question.of] * np.exp(-margin / slope), strict=True
+        ):
+            rows.append({"size": size[axis], "score": score, "needs": value, "run": size["value"]})
+    return pd.DataFrame(rows).eval("moved = needs / run - 1")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("workdir", type=Path)
-    parser.add_argument("--only", choices=("steps", "width"))
-    arguments = parser.parse_args()
-    kinds = [arguments.only] if arguments.only else ["steps", "width"]
-    check(Run(arguments.run), arguments.workdir, kinds)
+    parser.add_argument("--kind", action="append", choices=("steps", "width"))
+    parser.add_argument("--size", action="append", type=int, default=[])
+    parser.add_argument("--seeds", type=int, default=2, help="members at each size")
+    given = parser.parse_args()
+    for kind in given.kind or ("steps", "width"):
+        table = needed(Run(given.run), given.workdir, kind, given.seeds, given.size)
+        print(f"More {kind}:\n{table.round(3).to_string(index=False)}")
+        if table["size"].nunique() > 1:
+            print(f"exponent {fit_power_law(table['size'], table['needs']).estimate:.2f}")
