@@ -74,7 +74,13 @@ def for_size(settings: Mapping[str, Any], guess: float | None) -> Labels:
 
 def alternatives(settings: Mapping[str, Any]) -> list[Labels]:
     """What a pilot tries beside these settings, when no member passes with them."""
-    factors = [{RATE: 1 / 4}, {DECAY: 1 / 10}, {WIDTH: 2}, {RATE: 1 / 4, DECAY: 1 / 10}, {DECAY: 3}]
+    factors: list[dict[str, float]] = [
+        {RATE: 1 / 4},
+        {DECAY: 1 / 10},
+        {WIDTH: 2},
+        {RATE: 1 / 4, DECAY: 1 / 10},
+        {DECAY: 3},
+    ]
     return [
         {path: settings[path] * factor for path, factor in changes.items()}
         for changes in factors

@@ -119,9 +119,9 @@ def _horizon(average: int | str | None, updates: Int[Array, ""]) -> Float[Array,
 
     "auto" is a tenth of them up to 1,000, and then grows as an `inverse_sqrt` rate falls.
     """
-    if average == "auto":
-        return jnp.clip(updates / 10, 1, jnp.sqrt(10.0 * updates))
-    return jnp.minimum(updates, average).astype(jnp.float32)
+    if isinstance(average, int):
+        return jnp.minimum(updates, average).astype(jnp.float32)
+    return jnp.clip(updates / 10, 1, jnp.sqrt(10.0 * updates))
 
 
 def evaluate(member: Member, state: State, data: Data) -> Metrics:
