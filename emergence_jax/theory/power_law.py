@@ -124,7 +124,7 @@ def fit_law(
         Each size's exponent with its 95% interval. None if the observations that are no bounds
         leave an exponent open, as when a size never varies or two vary only together.
 
-    >>> fit = fit_law([[10, 20, 40, 80]], [95, 410, 1500, 5000], [95, 410, 1700, np.inf])
+    >>> fit = fit_law([[10, 20, 40, 80]], [100, 400, 1500, 5000], [100, 400, 1700, np.inf])
     >>> round(fit.laws[0].exponent, 1)
     2.0
     """

@@ -22,7 +22,7 @@ SIZES = "task.n=12,17,24,34 search.check_model=largest"
 def test_the_smoke_size_ends_in_a_report(tmp_path, capsys, with_figures):
     run = tiny.trained(tmp_path, config=SMOKE)
     shown = capsys.readouterr()
-    assert "reaches 0.5 scales as n^" in shown.out
+    assert "reaches 0.5 within 400 steps scales as n^" in shown.out
     assert "provisional exponent" in shown.err
     summary = summary_of(tmp_path)
     fit = fit_of(summary)

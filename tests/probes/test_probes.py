@@ -13,7 +13,6 @@ from emergence_jax.models.predictor import Predictor
 from emergence_jax.probes import LEFT_OUT, probe
 from emergence_jax.probes.clusters import distinct, iicg, picture, prefix_ids
 from emergence_jax.probes.readout import Readout
-from emergence_jax.tasks.composition.probe_items import composition_items
 from emergence_jax.tasks.composition.task import CompositionTask
 from emergence_jax.tasks.language.graph import GraphSettings
 from emergence_jax.tasks.language.task import LanguageTask
@@ -47,7 +46,7 @@ def exact_model(seed):
     tables = np.pad(np.eye(WIDTH)[tables], [(0, 0), *[(0, WIDTH - TASK.n)] * 2, (0, 0)])
     params = {"embedding": np.eye(WIDTH)} | {f"block_{i}": {"table": tables[i]} for i in (0, 1)}
     network = Network(Exact(width=WIDTH, positions="none"), WIDTH, 3)
-    return Predictor(network, params), composition_items(TASK, seed, TASK.splits(seed).test, 40)
+    return Predictor(network, params), TASK.items(seed, TASK.splits(seed).test, 40)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +132,7 @@ def test_a_diverged_model_has_no_picture():
 def test_donors_are_in_domain_and_change_the_variable_and_the_answer(structure):
     task = CompositionTask(structure, n=6, train_size=70, chain_of_thought="bridges")
     splits, parsed = task.splits(0), task.parsed
-    items = composition_items(task, 0, splits.test, 1000)
+    items = task.items(0, splits.test, 1000)
     for name, variable in items.variables.items():
         column, found = parsed.names.index(name), variable.donor_answers != LEFT_OUT
         own, donors = (

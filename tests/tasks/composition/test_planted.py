@@ -7,6 +7,7 @@ from emergence_jax.errors import UsageError
 from emergence_jax.tasks.composition.coverage import cover
 from emergence_jax.tasks.composition.planted import PlantedTask
 from emergence_jax.tasks.composition.task import CompositionTask
+from emergence_jax.training.task import Trained
 
 SHOWN = 5
 SIZE = SHOWN * 12**2
@@ -14,6 +15,11 @@ SIZE = SHOWN * 12**2
 
 def planted(shared):
     return PlantedTask(n=12, p_seen=1.0, train_size=SIZE, test_size=200, shared_contexts=shared)
+
+
+def evidence_of(task):
+    (row,) = task.measure_evidence(Trained(0, 128, 0, lambda: iter(()), showcase=False))
+    return row
 
 
 def inputs(examples):
@@ -33,7 +39,7 @@ def test_the_true_cutoff_is_the_number_of_shared_contexts_at_one_frequency(share
 
 
 def test_chance_agreements_cover_items_that_have_no_true_evidence():
-    evidence = planted(0).evidence(0)
+    evidence = evidence_of(planted(0))
     assert evidence["true cutoff"] == 0 < evidence["cutoff"]
 
 
@@ -42,7 +48,7 @@ def test_the_guess_is_the_commonest_answer_of_the_context():
     train = task.training_set(0)
     test = task.splits(0).in_domain_test(train)
     right = [np.bincount(train[train[:, 2] == x3, -1]).argmax() == t for *_, x3, _, t in test]
-    assert task.evidence(0)["guess"] == pytest.approx(np.mean(right))
+    assert evidence_of(task)["guess"] == pytest.approx(np.mean(right))
 
 
 def test_the_random_split_of_the_same_seed_is_left_alone():
