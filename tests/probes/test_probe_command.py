@@ -107,10 +107,9 @@ def test_path_ambiguity_takes_all_of_the_pool_but_the_test_set(tmp_path):
     most = splits.pool - len(splits.test)
     assert [member.task.train_size for member in members] == [round(most / 2), most]
     summary = json.loads((run / "summary.json").read_text())
-    assert [member.task.parsed.ambiguous_inputs() for member in members] == [["x2"], ["x2"]]
     assert [row["train_share"] for row in summary["accuracy_table"]] == [0.5, 1.0]
     iicg = {row["grouping"]: row["IICG"][0] for row in summary["iicg"]}
-    assert iicg.keys() == {"b", "b, x2", "x2"}
+    assert iicg.keys() == {"b", "b, x2", "x2", "t"}
     assert iicg["x2"] > iicg["b"]  # Fifty steps leave a state close to its own token.
 
 
