@@ -1,6 +1,6 @@
 """What the tool chooses where a config is silent. A run stores every choice.
 
-The recipe learns 2-Hop, a random hierarchy, modular addition and recall with nothing changed.
+One recipe serves every task, until a search finds that it does not.
 """
 
 import math
