@@ -10,14 +10,16 @@ def get_config(size: str) -> ConfigDict:
     config.title = "Training examples chosen to raise k-coverage, against random ones"
     config.task.kind = "designed"
     config.task.update(n=24, design_k=[0, 3], design_rule="balanced")  # 0: the random order.
+    config.search.check_model = "none"
 
     if size == "plain":
-        config.search.update(start_from="true_coverage_k4")
+        config.task.vocab_multiple, config.train.batch_size = 32, 256
+        config.search.update(start_from="true_coverage_k4", start_factor=0.85)
     if size == "smoke":
         config.task.update(n=8, design_k=[0, 2], coverage_k=2)
         config.search.update(start_from="true_coverage_k2", predictor_seeds=1)
         config.train.stop.target = 0.6
     if size == "paper":
         config.task.update(n=[50, 70, 100], design_k=[0, 4])
-        config.search.update(ratio=1.06)
+        config.search.update(ratio=1.06, check_model="largest")
     return config
