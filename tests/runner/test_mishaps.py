@@ -211,8 +211,8 @@ except UsageError as error:
 def test_a_damaged_save_brings_one_line_and_none_of_orbaxs_tracebacks(copy, whole):
     truncate_arrays(saves(copy)[-1])
     command = [sys.executable, "-c", LOAD, copy, whole.members["member"][0]]
-    (line,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
-    assert "is damaged" in line
+    shown = subprocess.run(command, capture_output=True, text=True).stderr
+    assert len(shown.splitlines()) == 1 and "is damaged" in shown, shown
 
 
 def test_a_damaged_shard_is_trained_again(copy, whole, capsys):
