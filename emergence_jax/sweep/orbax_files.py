@@ -78,7 +78,9 @@ def _hide_tracebacks() -> None:
     others = sys.unraisablehook
 
     def is_not_orbax(record: logging.LogRecord) -> bool:
-        return "orbax" not in record.pathname and "orbax" not in record.getMessage()
+        # A read that Orbax has left behind names only TensorStore, in its error.
+        text = f"{record.pathname} {record.getMessage()} {record.exc_info}"
+        return "orbax" not in text and "tensorstore" not in text
 
     def hook(unraisable: Any) -> None:
         if str(unraisable.exc_value) != "Event loop is closed":

@@ -1,6 +1,8 @@
 """Ordinary mishaps around a run. None may lose work."""
 
+import asyncio
 import errno
+import gc
 import json
 import os
 import shlex
@@ -14,6 +16,7 @@ from pathlib import Path
 import jax
 import pandas as pd
 import pytest
+import tensorstore
 import tiny
 from tiny import THREE, once_at
 
@@ -213,6 +216,19 @@ def test_a_damaged_save_brings_one_line_and_none_of_orbaxs_tracebacks(copy, whol
     command = [sys.executable, "-c", LOAD, copy, whole.members["member"][0]]
     shown = subprocess.run(command, capture_output=True, text=True).stderr
     assert len(shown.splitlines()) == 1 and "is damaged" in shown, shown
+
+
+def test_a_read_that_orbax_left_behind_prints_nothing_but_other_tasks_do(whole, tmp_path, caplog):
+    load_weights(whole.path, whole.members["member"][0])
+    spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(tmp_path)}}
+
+    async def leave_behind(awaitable):
+        await asyncio.wait([asyncio.ensure_future(awaitable)])
+
+    for awaitable in (tensorstore.open(spec), asyncio.to_thread(int, "other")):
+        asyncio.run(leave_behind(awaitable))
+    gc.collect()
+    assert ["other" in record.getMessage() for record in caplog.records] == [True]
 
 
 def test_a_damaged_shard_is_trained_again(copy, whole, capsys):
