@@ -4,18 +4,19 @@
 
 Each program shuffles the same edges and records the largest cluster after every one, on one core.
 Ours also records the connected pairs and the mean cluster size. Memory is the peak of the arrays
-made during the call, as tracemalloc sees it.
+made during the call, as tracemalloc sees it. Seconds are of the process's CPU time.
 """
 
 import argparse
 import math
+import time
 import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
 from cpyrcolate import compute_percolation_single
 
-from benchmarks.timing import in_turn
+from benchmarks.timing import seconds
 from emergence_jax.theory.percolation import (
     BipartiteGraph,
     CompleteGraph,
@@ -56,8 +57,10 @@ def measure(graph: BipartiteGraph, repeats: int) -> dict[str, tuple[list[float],
         tracemalloc.stop()
     if len(answers) > 1:
         raise RuntimeError(f"The programs disagree on the largest cluster: {answers}")
-    seconds = in_turn(programs, repeats)
-    return {name: (seconds[name], peaks[name]) for name in programs}
+    rounds: dict[str, list[float]] = {name: [] for name in programs}
+    for name in [*programs] * repeats:
+        rounds[name].append(seconds(programs[name], time.process_time))
+    return {name: (rounds[name], peaks[name]) for name in programs}
 
 
 def main() -> None:
@@ -71,10 +74,10 @@ def main() -> None:
     for make in (complete, sparse):
         small, large = (measure(make(args.edges * times), args.repeats) for times in (1, 10))
         for name, (rounds, memory) in small.items():
-            seconds, longer, more = min(rounds), min(large[name][0]), large[name][1]
+            short, longer, more = min(rounds), min(large[name][0]), large[name][1]
             print(
-                f"| {make.__name__} | {name} | {seconds:.3f} | {longer:.2f} "
-                f"({longer / seconds:.1f}×) | {memory:.0f} | {more:.0f} ({more / memory:.1f}×) |",
+                f"| {make.__name__} | {name} | {short:.3f} | {longer:.2f} "
+                f"({longer / short:.1f}×) | {memory:.0f} | {more:.0f} ({more / memory:.1f}×) |",
                 flush=True,
             )
 

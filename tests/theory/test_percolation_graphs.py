@@ -12,6 +12,7 @@ from scipy import sparse
 
 from emergence_jax.errors import UsageError
 from emergence_jax.theory import percolation as P
+from emergence_jax.theory.percolation import newman_ziff
 
 PAPER = np.array([[1, 1, 0], [1, 0, 0], [0, 0, 1]])
 PAIRS = [("Alice", "walk"), ("Alice", "ride"), ("astronaut", "walk"), ("telephone", "ring")]
@@ -119,6 +120,21 @@ def test_the_limit_of_a_large_cluster():
     u, _, vt = np.linalg.svd(density)
     limit = P.concept_propagation_matrix(density, math.inf, normalised=True).toarray()
     np.testing.assert_allclose(limit, np.outer(u[:, 0], vt[0]))
+
+
+def test_a_graph_that_outgrows_the_cache_agrees_with_scipy():
+    """Only there does the loop look ahead, which must stop short of the last edges."""
+    shape = newman_ziff._CACHED_NODES, 30_000
+    edges = np.random.default_rng(0).integers(0, shape, (2 * sum(shape), 2))
+    curve = P.cluster_curve(edges, shape)
+    for k in (10, len(edges) // 4, len(edges) - 20, len(edges)):
+        ends = edges[:k, 0], shape[0] + edges[:k, 1]
+        twin = sparse.coo_array((np.ones(k), ends), shape=(sum(shape),) * 2)
+        count, labels = sparse.csgraph.connected_components(twin, directed=False)
+        e, p = (np.bincount(side, minlength=count) for side in np.split(labels, shape[:1]))
+        assert curve.largest_entities[k] + curve.largest_properties[k] == (e + p).max()
+        sums = curve.connected_pairs[k], curve.entity_squares[k], curve.property_squares[k]
+        assert sums == (e @ p, e @ e, p @ p)
 
 
 def test_counts_exceed_32_bits():

@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from emergence_jax.errors import UsageError
-from emergence_jax.theory.percolation.compiling import compiled
+from emergence_jax.theory.percolation.compiling import compiled, prefetch
 from emergence_jax.theory.percolation.graph import checked_edges, first_occurrences
+
+# A root's `parent` is minus its cluster's size, and `held` counts that cluster's entities.
+_NODE = np.dtype([("parent", np.int32), ("held", np.int32)])
+_CACHED_NODES = 1 << 16  # So many stay in the processor's cache.
+_AHEAD = 16  # Edges. While so many are merged, a node can arrive from memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,8 @@ def cluster_curve(
         raise UsageError(f"`at` must be a list of counts that rise from 0 to at most {len(pairs)}.")
     moments = len(pairs) + 1 if counts is None else len(counts)
     largest, sums = np.empty((2, moments), np.int32), np.empty((3, moments), np.int64)
-    _merge(pairs, int(shape[0]), int(shape[1]), counts, largest, sums)
+    nodes = np.empty(sum(shape), _NODE)  # NumPy asks for huge pages, and Numba does not.
+    _merge(pairs, int(shape[0]), nodes, counts, largest, sums)
     return ClusterCurve(shape, *largest, *sums)
 
 
@@ -106,33 +112,43 @@ def percolation_onset(edges: ArrayLike, shape: tuple[int, int]) -> int | None:
 def _merge(
     edges: Int[np.ndarray, "E 2"],
     entities: int,
-    properties: int,
+    nodes: Shaped[np.ndarray, " nodes"],
     at: Int[np.ndarray, " K"] | None,
     largest: Int[np.ndarray, "2 K"],
     sums: Int[np.ndarray, "3 K"],
 ) -> None:
-    """Union by size with path halving."""
-    parent = np.full(entities + properties, -1, np.int32)  # At a root: minus its cluster's size.
-    held = np.zeros(entities + properties, np.int32)  # At a root: its cluster's entities.
-    held[:entities] = 1
-    best_e, best_p, pairs, squares_e, squares_p = np.array([1, 0, 0, entities, properties])
-    done = 0
+    """Union by size with path halving. `nodes` is room to work in.
+
+    A sparse graph's nodes outgrow the cache, and most time would go to waiting for them. So a
+    node's two numbers lie side by side, and the nodes of later edges are asked for early.
+    """
+    for node in range(len(nodes)):
+        nodes[node].parent, nodes[node].held = -1, node < entities
+    best_e, best_p, pairs = np.array([1, 0, 0])
+    squares_e, squares_p = entities, len(nodes) - entities
+    done, last_to_look_ahead = 0, len(edges) - 2 * _AHEAD if len(nodes) > _CACHED_NODES else 0
     for k in range(sums.shape[1]):
         until = k if at is None else at[k]
         for i in range(done, until):
-            a, b = _root(parent, edges[i, 0]), _root(parent, entities + edges[i, 1])
+            if i < last_to_look_ahead:
+                prefetch(nodes, edges[i + 2 * _AHEAD, 0])
+                prefetch(nodes, entities + edges[i + 2 * _AHEAD, 1])
+                # These two have arrived by now, so their parents are known.
+                prefetch(nodes, max(nodes[edges[i + _AHEAD, 0]].parent, 0))
+                prefetch(nodes, max(nodes[entities + edges[i + _AHEAD, 1]].parent, 0))
+            a, b = _root(nodes, edges[i, 0]), _root(nodes, entities + edges[i, 1])
             if a == b:
                 continue
-            if parent[a] > parent[b]:
+            if nodes[a].parent > nodes[b].parent:
                 a, b = b, a
-            ea, eb = np.int64(held[a]), np.int64(held[b])
-            pa, pb = -parent[a] - ea, -parent[b] - eb
+            ea, eb = np.int64(nodes[a].held), np.int64(nodes[b].held)
+            pa, pb = -nodes[a].parent - ea, -nodes[b].parent - eb
             pairs += ea * pb + eb * pa
             squares_e += 2 * ea * eb
             squares_p += 2 * pa * pb
-            parent[a] += parent[b]
-            parent[b], held[a] = a, ea + eb
-            if -parent[a] > best_e + best_p:
+            nodes[a].parent += nodes[b].parent
+            nodes[b].parent, nodes[a].held = a, ea + eb
+            if -nodes[a].parent > best_e + best_p:
                 best_e, best_p = ea + eb, pa + pb
         done = until
         largest[0, k], largest[1, k] = best_e, best_p
@@ -140,12 +156,12 @@ def _merge(
 
 
 @numba.njit(inline="always")
-def _root(parent: Int[np.ndarray, " nodes"], start: int) -> np.int64:
+def _root(nodes: Shaped[np.ndarray, " nodes"], start: int) -> np.int64:
     node = np.int64(start)
-    while parent[node] >= 0:
-        above = parent[node]
-        if parent[above] < 0:
+    while nodes[node].parent >= 0:
+        above = nodes[node].parent
+        if nodes[above].parent < 0:
             return np.int64(above)
-        parent[node] = parent[above]
-        node = np.int64(parent[above])
+        nodes[node].parent = nodes[above].parent
+        node = np.int64(nodes[above].parent)
     return node
