@@ -27,6 +27,7 @@ COMMANDS: tuple[str, ...] = (
     "coverage",
     "percolate",
     "fit",
+    "doctor",
 )
 
 

@@ -1,88 +1,81 @@
 """What a sweep would train, and what that would take, from shapes alone."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import jax
-import jax.numpy as jnp
 import pandas as pd
 
-from emergence_jax.ops.forms import Hardware, tuned_for
 from emergence_jax.report.page import as_text
+from emergence_jax.runner.forecast import Forecast
 from emergence_jax.runner.job import Job
-from emergence_jax.settings import with_values
-from emergence_jax.sweep import devices, planning
-from emergence_jax.sweep.footprint import footprint
+from emergence_jax.sweep import devices, pace, planning
+from emergence_jax.sweep.footprint import footprint, parameters
 from emergence_jax.sweep.program import static_key
 from emergence_jax.training.member import Member
 
 _H100_MEMORY = int(0.75 * 85e9)  # JAX takes three quarters.
-_CPU_EFFICIENCY = 0.4  # Of a large product's speed. Small models reach less, large ones more.
-_H100_PRODUCT = {jnp.bfloat16: 7e14, jnp.float32: 5e13}  # FLOP/s of one large product.
 _STOPPED_AFTER = 0.5  # No one knows the share of its steps that a member with a stop rule makes.
+_SETTLING = 0.5, 2.0  # Of its typical work, a search that settles needs between these multiples.
 
 
 def describe(job: Job) -> str:
-    previews = {point: point.preview() for point in job.sweep.points}
-    chains = [point.labels | {"members": len(chain)} for point, chain in previews.items()]
-    members = [member for chain in previews.values() for member in chain]
+    points, forecast = job.sweep.points, Forecast.of(job.sweep.points)
+    chains = [point.labels | {"members": len(forecast.chains[point])} for point in points]
     text = [
         f"{job.source.name}:{job.source.size} on {devices.describe()}, into {job.path}",
         as_text(pd.DataFrame(chains)),
-        f"{len(chains):,} chains and about {len(members):,} members.",
+        f"{len(chains):,} chains and about {len(forecast.members):,} members.",
     ]
-    if not members:
+    if not (members := forecast.members):
         return "\n\n".join(text)
-    # A search trains its members over several rounds. The first of each chain stand for one.
-    first_round = list(planning.cohorts(chain[0] for chain in previews.values() if chain))
-    cohorts = Counter(tuple(_cohort(cohort).items()) for cohort in first_round)
+    on_card = forecast.in_bfloat16()  # First, since its traces serve float32 too.
+    on_h100 = on_card.seconds_on_h100(_H100_MEMORY), on_card.seconds_to_compile()
+    here = forecast.seconds_here(), 0 if devices.on_cpu() else forecast.seconds_to_compile()
+    first_round = _first_round(forecast)
+    cohorts = Counter(tuple(_cohort(*cohort).items()) for cohort in first_round)
     rows = [{"cohorts": count} | dict(cohort) for cohort, count in cohorts.items()]
     flop = sum(footprint(member).flop * member.train.steps for member in members)
     disk = sum(footprint(m).state * (2 + len(m.train.keep_steps)) for m in members)
     memory, stops = devices.memory_per_device(), any(m.train.stop.reads for m in members)
-    dtype = members[0].network.dtype
-    if devices.on_cpu():
-        here = flop / (_CPU_EFFICIENCY * _product_speed(dtype)), 0.0
-    else:
-        training, compiling = _on_h100(list(previews.values()), memory)
-        here = training * _H100_PRODUCT[dtype] / _product_speed(dtype), compiling
-    rounded = {"train.precision": "bfloat16"}
-    on_card = [[with_values(member, rounded) for member in chain] for chain in previews.values()]
-    on_h100 = _on_h100(on_card, _H100_MEMORY)
+    settles = any(point.experiment.search.settle for point in points)
+    measured = all(map(pace.measured, {member.train.precision for member in members}))
     lines = [
-        f"Estimated memory: up to {_size(max(map(_memory, first_round)))} of {_size(memory)} a "
-        f"device. Disk: {_size(disk)}. Products: {flop:.1e} FLOP.",
+        f"Estimated memory: up to {_size(max(_memory(cohort) for _, cohort in first_round))} of "
+        f"{_size(memory)} a device. Disk: {_size(disk)}. Products: {flop:.1e} FLOP.",
         *_misfit(members, memory, "this device"),
-        f"Time without early stops: {_times(*here, stops)}",
-        f"On one H100 in bfloat16, without early stops: {_times(*on_h100, stops)}",
-        *_misfit([member for chain in on_card for member in chain], _H100_MEMORY, "an H100"),
+        f"Time without early stops: {_times(*here, stops, settles)}",
+        f"On one H100 in bfloat16, without early stops: {_times(*on_h100, stops, settles)}",
+        *_misfit(on_card.members, _H100_MEMORY, "an H100"),
+        *["Training goes on until the result settles, so its time is a range."] * settles,
         "Times leave out evaluations. The H100's come from the FLOP and bytes of each step's "
         f"products, and {planning.COMPILE_SECONDS} s for each shape to compile.",
+        "This machine's come from the step that `emergence doctor` measured."
+        if measured
+        else "This machine's come from one large product. `emergence doctor` measures a real step.",
     ]
     return "\n\n".join([*text, as_text(pd.DataFrame(rows)), "\n".join(lines)])
 
 
-def _on_h100(chains: Sequence[Sequence[Member]], memory: int) -> tuple[float, float]:
-    """Seconds of training and of compiling, if each chain asks for one member a round."""
-    rounds: dict[tuple[Hashable, int], list[Member]] = {}
-    for chain in chains:
-        for number, member in enumerate(chain):
-            rounds.setdefault((static_key(member), number), []).append(member)
-    seconds = 0.0
-    with tuned_for(Hardware.GPU):
-        for members in rounds.values():
-            lanes = planning.lanes(len(members), planning.most_lanes(members[0], memory))
-            steps = math.ceil(len(members) / lanes) * max(m.train.steps for m in members)
-            size = footprint(members[0])
-            seconds += steps * size.step_seconds(lanes * size.devices)
-    return seconds, planning.COMPILE_SECONDS * len({key for key, _ in rounds})
+def _first_round(forecast: Forecast) -> list[tuple[Member, list[Member]]]:
+    """Cohorts of the first member of each chain: one of those, and the stand-ins of all."""
+    shapes: dict[Hashable, list[Member]] = {}
+    for chain in filter(None, forecast.chains.values()):
+        shapes.setdefault(static_key(chain[0]), []).append(chain[0])
+    return [
+        (members[0], cohort)
+        for members in shapes.values()
+        for cohort in planning.cohorts(map(forecast.stand_in, members))
+    ]
 
 
-def _times(training: float, compiling: float, stops: bool) -> str:
-    text = f"roughly {_duration(training + compiling)}."
-    early = _duration(_STOPPED_AFTER * training + compiling)
+def _times(training: float, compiling: float, stops: bool, settles: bool) -> str:
+    def shown(seconds: float) -> str:
+        return " to ".join(_duration(k * seconds) for k in (_SETTLING if settles else [1]))
+
+    text = f"roughly {shown(training + compiling)}."
+    early = shown(_STOPPED_AFTER * training + compiling)
     return f"{text} With early stops after half of the steps: {early}." if stops else text
 
 
@@ -103,25 +96,14 @@ def _memory(cohort: list[Member]) -> int:
     return _lanes(cohort) * size.per_device + waiting * (size.state + size.data)
 
 
-def _cohort(cohort: list[Member]) -> dict[str, object]:
+def _cohort(first: Member, cohort: list[Member]) -> dict[str, object]:
     return {
         "members": len(cohort),
         "side by side on a device": _lanes(cohort),
-        "parameters": f"{footprint(cohort[0]).parameters:,}",
+        "parameters": f"{parameters(first):,}",
         "steps": cohort[0].train.steps,
         "memory a device": _size(_memory(cohort)),
     }
-
-
-def _product_speed(dtype: jax.typing.DTypeLike) -> float:
-    """FLOP/s of all devices. One product already spreads over a CPU's cores."""
-    side, copies = (1024, 1) if devices.on_cpu() else (4096, jax.device_count())
-    x, seconds = jnp.ones((side, side), dtype), []
-    for _ in range(4):
-        start = time.perf_counter()
-        (x @ x).block_until_ready()
-        seconds.append(time.perf_counter() - start)
-    return copies * 2 * side**3 / min(seconds)
 
 
 def _size(size: float) -> str:

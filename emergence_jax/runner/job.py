@@ -25,6 +25,7 @@ from emergence_jax.report.publish import publish
 from emergence_jax.runner import fingerprints
 from emergence_jax.runner.commit import commit, existing, is_blank
 from emergence_jax.runner.fingerprints import Fingerprints
+from emergence_jax.runner.forecast import planned_speed
 from emergence_jax.runner.plan import Conflict, plan
 from emergence_jax.runner.repair import repair
 from emergence_jax.runner.trial import Checks, try_out
@@ -50,6 +51,7 @@ class Job:
     fingerprints: Fingerprints
     notes: list[str]  # Of edits that were accepted.
     added_seeds: list[int]  # Those that `fit.precision` has asked for, beyond the config's.
+    precision: str  # What "auto" stands for.
 
     @classmethod
     def check(
@@ -57,7 +59,7 @@ class Job:
         source: Source,
         flags: Mapping[str, Any],
         path: Path,
-        accelerated: bool,
+        auto_precision: str,
         checks: Checks = Checks(),  # noqa: B008 (it is frozen)
     ) -> "Job":
         """Refuses all that can be known to be wrong, and writes nothing."""
@@ -65,7 +67,7 @@ class Job:
         # A run keeps the precision that it was made with, wherever it goes on.
         precision = run.config.get("train.precision") if run else None
         if not isinstance(precision, str):
-            precision = "bfloat16" if accelerated else "float32"
+            precision = auto_precision
 
         def checked(source: Source, run: Run | None) -> Job:
             sweep, added = (
@@ -77,7 +79,7 @@ class Job:
             found = try_out(plan(run, sweep), run, checks)
             accepted = checks.accept_changes, checks.new_evaluation
             notes = found.accepted_edits(path, *accepted) if run else []
-            return cls(path, source, sweep, flags, checks, run, found, notes, added)
+            return cls(path, source, sweep, flags, checks, run, found, notes, added, precision)
 
         with running(source, flags):
             try:
@@ -183,7 +185,7 @@ class Job:
         new = list(itertools.islice((s for s in itertools.count() if s not in seeds), wanted))
         print(f"fit.precision asks for {wanted:,} more seed(s).", file=sys.stderr)
         flags = {**self.flags, "seeds": seeds + new}
-        job = Job.check(self.source, flags, self.path, not devices.on_cpu(), self.checks)
+        job = Job.check(self.source, flags, self.path, self.precision, self.checks)
         return replace(job, added_seeds=self.added_seeds + new)
 
     def publish(self) -> str:
@@ -196,9 +198,8 @@ class Job:
     def _train(self, only: Sequence[int] | None, evaluate_saved: bool) -> None:
         """Runs the units in turn. One that another process holds is tried again at the end."""
         units, first_host = self.units(only), jax.process_index() == 0
-        progress = Progress(
-            sum(expected_steps(p) for unit in units.values() for p in unit.values())
-        )
+        points = [point for unit in units.values() for point in unit.values()]
+        progress = Progress(sum(map(expected_steps, points)), planned_speed(points))
         asks = any(point.experiment.fit.against for point in self.sweep.points)
 
         def after_round() -> None:

@@ -43,14 +43,14 @@ class Launch:
         if self.request:  # A login node only plans. What counts is the device of the tasks.
             slurm.check_path(path)
             devices.start_on_cpu()
-            accelerated = self.device not in (None, "cpu")
+            precision = "float32" if self.device in (None, "cpu") else "bfloat16"
         else:
             folder = existing(path)
             if self.deterministic or (folder and folder.header.get("deterministic")):
                 devices.make_repeatable()
             devices.start(self.device, self.hosts)
             orbax_files.check_path(path)
-            accelerated = not devices.on_cpu()
+            precision = devices.best_precision()
         checks = Checks(
             every_seed=not self.dry_run,
             here=not (self.dry_run or self.request),
@@ -58,11 +58,12 @@ class Launch:
             new_evaluation=self.evaluate_saved,
             accept_changes=self.accept_changes,
         )
-        return Job.check(read(), flags, path, accelerated, checks)
+        return Job.check(read(), flags, path, precision, checks)
 
     def train(self, job: Job) -> tuple[str, bool]:
         """Gives the report's closing text, and whether the deadline stopped the training."""
         job.start(self.units, **self._facts)
+        _note_emulation(job)
         with tracking(job.path, self.only, self.trackers if jax.process_index() == 0 else ()):
             try:
                 job.train(self.only, self.evaluate_saved, self.deadline)
@@ -99,6 +100,17 @@ class Launch:
     @property
     def _facts(self) -> dict[str, Any]:
         return {"deterministic": True} if self.deterministic else {}
+
+
+def _note_emulation(job: Job) -> None:
+    """A run that was made elsewhere, as on a login node, keeps its precision on an old GPU."""
+    rounded = any(point.experiment.train.precision == "bfloat16" for point in job.sweep.points)
+    if rounded and not devices.on_cpu() and devices.best_precision() == "float32":
+        print(
+            f"note: This run is in bfloat16, which {devices.describe()} can only emulate. For a "
+            "new run on it, give --config.train.precision=float32.",
+            file=sys.stderr,
+        )
 
 
 def run_path(workdir: Path | str | None, config: object) -> Path:

@@ -12,11 +12,15 @@ import jax
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
+def cache_folder() -> Path:
+    """All that this package keeps for a user, outside their runs."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "emergence_jax"
+
+
 @cache
 def switch_on() -> None:
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "emergence_jax" / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     # XLA's own caches end the process when a write fails, as it may in a folder that tasks share.
     jax.config.update("jax_persistent_cache_enable_xla_caches", "none")

@@ -1,6 +1,7 @@
 """Starting JAX, and moving arrays between the host and the devices of one host or of several."""
 
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -47,6 +48,17 @@ def start_on_cpu() -> None:
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def best_precision() -> str:
+    """What `train.precision = "auto"` means on these devices.
+
+    A CPU, and an NVIDIA GPU below compute capability 8.0, only emulate bfloat16: they would get
+    its rounding and no faster products.
+    """
+    capabilities = (getattr(device, "compute_capability", "") for device in jax.devices())
+    too_old = any(re.fullmatch(r"[1-7]\.\d+", capability) for capability in capabilities)
+    return "float32" if on_cpu() or too_old else "bfloat16"
 
 
 def host() -> jax.Device:

@@ -5,7 +5,7 @@ A compiler fuses elementwise work, but the factors and results of products go th
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Any
 
@@ -14,16 +14,22 @@ import jax.numpy as jnp
 from jax.extend.core import jaxprs_in_params
 
 from emergence_jax.ops.forms import Hardware, tuned_for
+from emergence_jax.settings import with_values
 from emergence_jax.sweep.program import static_key
 from emergence_jax.training import member as pure
 from emergence_jax.training.member import Member
 
 # An H100. docs/performance.md compares the times that follow with measured ones.
-_FLOP_A_SECOND = {2: 6.5e14, 4: 5e13}  # By the bytes of a factor. Float32 has no tensor cores.
+_FLOP_A_SECOND = {
+    "bfloat16": 6.5e14,
+    "tensorfloat32": 3.2e14,  # What a member in bfloat16 makes of a product in float32.
+    "float32": 5e13,  # It has no tensor cores.
+}
 _BYTES_A_SECOND = 2.7e12
 _TRAFFIC = 2.0  # All that a step moves, over what its products move.
 _SECONDS_A_PRODUCT = 5e-6  # To launch it and the kernels around it.
 _LIVE = 0.4  # The share of what the products move that is in memory at once.
+_TRACED_LAYERS = 3  # The first block, one like all that follow it, and the last.
 
 _FOOTPRINTS: dict[Hashable, "Footprint"] = {}
 
@@ -51,15 +57,19 @@ class Footprint:
 
 
 def footprint(member: Member) -> Footprint:
-    key = static_key(member), member.id if member.train.sampling == "full" else None
-    if key not in _FOOTPRINTS:
-        with tuned_for(Hardware.GPU):
-            _FOOTPRINTS[key] = _measure(member)
+    if (key := _key(member)) not in _FOOTPRINTS:
+        for precision, found in _measure(member).items():
+            _FOOTPRINTS[_key(with_values(member, {"train.precision": precision}))] = found
     return _FOOTPRINTS[key]
 
 
 def parameters(member: Member) -> int:
-    return sum(map(math.prod, member.layout.values()))
+    """Counted on one block, since the others are like it."""
+    layers, layout = member.model.layers, with_values(member, {"model.layers": 1}).layout
+    return sum(
+        math.prod(shape) * (layers if path.startswith("block_") else 1)
+        for path, shape in layout.items()
+    )
 
 
 def compiled_bytes(compiled: Any) -> int:
@@ -70,20 +80,48 @@ def compiled_bytes(compiled: Any) -> int:
     return memory.argument_size_in_bytes + memory.temp_size_in_bytes + kept
 
 
-def _measure(member: Member) -> Footprint:
-    data, state = pure.build(member), jax.eval_shape(lambda: pure.init(member))
-    step = jax.make_jaxpr(partial(pure.step, member))(state, data, jnp.int32(0))
-    flop = busy = launches = held = 0.0
-    for product, times in _products(step.jaxpr):
-        left, right, result = (x.aval for x in (*product.invars, *product.outvars))
-        summed = math.prod(left.shape[axis] for axis in product.params["dimension_numbers"][0][0])
-        own, moved = 2 * result.size * summed, _bytes([left, right, result])
-        speed = _FLOP_A_SECOND[2 if left.dtype.itemsize <= 2 else 4]
-        busy += times * (own / speed + _TRAFFIC * moved / _BYTES_A_SECOND)
-        flop, launches, held = flop + times * own, launches + times, held + moved
-    idle = launches * _SECONDS_A_PRODUCT
-    sizes = parameters(member), _bytes(state), _bytes(data), int(_LIVE * held)
-    return Footprint(*sizes, flop, busy, idle, member.train.devices_per_member)
+def _key(member: Member) -> Hashable:
+    return static_key(member), member.id if member.train.sampling == "full" else None
+
+
+def _measure(member: Member) -> dict[str, Footprint]:
+    """In its own precision and in float32, which has the same products with wider factors."""
+    if (more := member.model.layers - _TRACED_LAYERS) <= 0:
+        return _traced(member)
+    # Tracing takes up to a second a block, and each further block adds the same.
+    depths = _TRACED_LAYERS - 1, _TRACED_LAYERS
+    shallow, deep = (_traced(with_values(member, {"model.layers": layers})) for layers in depths)
+
+    def extended(precision: str) -> Footprint:
+        pairs = zip(astuple(shallow[precision]), astuple(deep[precision]), strict=True)
+        return Footprint(*(after + more * (after - before) for before, after in pairs))
+
+    return {precision: extended(precision) for precision in deep}
+
+
+def _traced(member: Member) -> dict[str, Footprint]:
+    with tuned_for(Hardware.GPU):
+        data, state = pure.build(member), jax.eval_shape(lambda: pure.init(member))
+        step = jax.make_jaxpr(partial(pure.step, member))(state, data, jnp.int32(0))
+
+    def priced(precision: str) -> Footprint:
+        flop = busy = launches = held = 0.0
+        for product, times in _products(step.jaxpr):
+            left, right, result = arrays = [x.aval for x in (*product.invars, *product.outvars)]
+            axes = product.params["dimension_numbers"][0][0]
+            own = 2 * result.size * math.prod(left.shape[axis] for axis in axes)
+            if precision == "bfloat16":
+                narrow = max(left.dtype.itemsize, right.dtype.itemsize) <= 2
+                kind, moved = "bfloat16" if narrow else "tensorfloat32", _bytes(arrays)
+            else:
+                kind, moved = "float32", 4 * sum(array.size for array in arrays)
+            busy += times * (own / _FLOP_A_SECOND[kind] + _TRAFFIC * moved / _BYTES_A_SECOND)
+            flop, launches, held = flop + times * own, launches + times, held + moved
+        idle = launches * _SECONDS_A_PRODUCT
+        sizes = parameters(member), _bytes(state), _bytes(data), int(_LIVE * held)
+        return Footprint(*sizes, flop, busy, idle, member.train.devices_per_member)
+
+    return {precision: priced(precision) for precision in (member.train.precision, "float32")}
 
 
 def _products(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:

@@ -12,13 +12,16 @@ from tqdm import tqdm
 from emergence_jax.store.folder import UnitFolder
 
 _WRITE_EVERY = 2.0
+_TRUST = 10.0  # A planned speed counts as much as so many seconds of the run itself.
 _BAR = "{desc}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} member-steps [{elapsed}{postfix}]"
 
 
 class Progress:
     """Counts member-steps. What is left is an estimate while a search is choosing its probes."""
 
-    def __init__(self, later: int) -> None:
+    def __init__(self, later: int, planned: float | None = None) -> None:
+        """`planned`: the member-steps a second to expect, since the first seconds mislead."""
+        self._prior = (planned * _TRUST, _TRUST) if planned else (0.0, 0.0)  # Steps and seconds.
         self._later = later  # In units that have not started.
         self._left = self._perhaps = 0  # Surely to come, and at most how many more.
         self._news = ""
@@ -60,8 +63,9 @@ class Progress:
         self._left = max(self._left - trained - spared, 0)
         bar, left = self._bar, self._left + self._later
         bar.total = bar.n + trained + left
-        if bar.n and self._working:
-            speed = bar.n / self._working
+        done, seconds = bar.n + self._prior[0], self._working + self._prior[1]
+        if done and seconds:
+            speed = done / seconds
             ends = (bar.format_interval(steps / speed) for steps in (left, left + self._perhaps))
             bar.set_postfix_str(f"{' to '.join(dict.fromkeys(ends))} left{self._news}", False)
         bar.update(trained)

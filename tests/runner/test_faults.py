@@ -128,7 +128,7 @@ def test_the_migration_of_format_1_survives_a_kill_at_every_operation(tmp_path, 
     """A disk that stays broken lets nothing be tidied up, as after a kill."""
     stored = Path(__file__).parents[1] / "store" / "format_1_rounds"
     released, versions = Run(stored), set()
-    job = Job.check(stored_source(released.folder, {}), {}, stored, accelerated=False)
+    job = Job.check(stored_source(released.folder, {}), {}, stored, "float32")
 
     def copy(name):
         saves = shutil.ignore_patterns("checkpoints", "tables")

@@ -112,7 +112,7 @@ def test_only_the_first_host_writes(pair):
 @pytest.mark.slow
 def test_two_hosts_train_the_members_of_one(pair, tmp_path):
     flags = {"seeds": [0, 1, 2], "train.steps": 40}
-    job = Job.check(source.read("two_hop:smoke"), flags, tmp_path, accelerated=False)
+    job = Job.check(source.read("two_hop:smoke"), flags, tmp_path, "float32")
     job.start()
     job.train()
     alone, joined = Run(tmp_path), Run(pair.run)

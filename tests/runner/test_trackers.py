@@ -23,7 +23,7 @@ def offline(monkeypatch, tmp_path):
 
 
 def train(run, steps, *names):
-    job = Job.check(source.read("two_hop:smoke"), {"train.steps": steps}, run, accelerated=False)
+    job = Job.check(source.read("two_hop:smoke"), {"train.steps": steps}, run, "float32")
     job.start()
     with trackers.tracking(run, None, names):
         job.train()
@@ -145,7 +145,7 @@ def test_a_tracked_member_has_the_settings_of_its_case(tmp_path, monkeypatch):
     )
     config = source.read("two_hop:smoke")
     config.values.update({"seeds": [0], "cases.a.": None, "cases.b.optimizer.beta1": 0.5})
-    job = Job.check(config, {"train.steps": 20}, tmp_path / "run", accelerated=False)
+    job = Job.check(config, {"train.steps": 20}, tmp_path / "run", "float32")
     job.start()
     with trackers.tracking(job.path, None, ["wandb"]):
         job.train()

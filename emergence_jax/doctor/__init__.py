@@ -1,0 +1,1 @@
+"""`emergence doctor`: whether a machine computes right, and how fast it trains."""
