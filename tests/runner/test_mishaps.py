@@ -218,7 +218,7 @@ def test_a_damaged_save_brings_one_line_and_none_of_orbaxs_tracebacks(copy, whol
     assert len(shown.splitlines()) == 1 and "is damaged" in shown, shown
 
 
-def test_a_read_that_orbax_left_behind_prints_nothing_but_other_tasks_do(whole, tmp_path, caplog):
+def test_a_read_that_was_left_behind_prints_nothing_but_other_tasks_do(whole, tmp_path, caplog):
     load_weights(whole.path, whole.members["member"][0])
     spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(tmp_path)}}
 
