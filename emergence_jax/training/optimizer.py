@@ -14,12 +14,12 @@ from jaxtyping import Float, Int
 
 from emergence_jax.errors import UsageError
 from emergence_jax.settings import Settings, setting
+from emergence_jax.training.muon import muon
 from emergence_jax.training.packing import Packed
 
 Rate = Float[Array, ""]
 
 _FULL_RATE_STEPS = 1000  # After these, an `inverse_sqrt` rate begins to fall.
-_ADAMW_UPDATE_RMS = 0.2  # Muon's updates are scaled to it, so that one learning rate suits both.
 
 
 @dataclass(frozen=True)
@@ -138,18 +138,11 @@ class Muon(AdamW, stored_as="Muon"):
     newton_schulz_steps: int = setting(5, at_least=1, at_most=100)
 
     def build(self, learning_rate: Rate) -> optax.GradientTransformation:
-        muon = optax.contrib.muon(
-            learning_rate,
-            ns_steps=self.newton_schulz_steps,
-            beta=self.momentum,
-            weight_decay=self.weight_decay,
-            consistent_rms=_ADAMW_UPDATE_RMS,
-        )
-
         def rule(path: Any, weight: Array) -> str:
             return "muon" if path[0].key.startswith("block_") and weight.ndim == 2 else "adamw"
 
-        rules = {"muon": muon, "adamw": super().build(learning_rate)}
+        blocks = muon(learning_rate, self.momentum, self.weight_decay, self.newton_schulz_steps)
+        rules = {"muon": blocks, "adamw": super().build(learning_rate)}
         return optax.partition(rules, lambda params: jax.tree.map_with_path(rule, params))
 
 
