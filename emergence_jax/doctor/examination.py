@@ -20,7 +20,9 @@ def examine() -> Report:
     """Runs every check. If all are right, it stores the speed of training for later plans."""
     devices.start()
     precisions = list(dict.fromkeys(["float32", devices.best_precision()]))
-    subjects = [(op.name, partial(operations.error, op), operations.TOLERANCE) for op in OPERATIONS]
+    subjects = [
+        (op.name, partial(operations.error, op), operations.tolerances(op)) for op in OPERATIONS
+    ]
     checks = [
         _check(name, error, tolerances, precision)
         for name, error, tolerances in [*subjects, ("training", training.error, training.TOLERANCE)]

@@ -12,9 +12,14 @@ from jax import Array
 from emergence_jax.doctor.samples import SAMPLES, normal
 from emergence_jax.ops.compiler import compiler_options
 from emergence_jax.ops.forms import Hardware, Operation, hardware, tuned_for
+from emergence_jax.ops.newton_schulz import orthogonalise
 
-TOLERANCE = {"float32": 2e-5, "bfloat16": 0.03}
 _WIDTH = 48  # The compiler gets the options of a model this wide.
+
+
+def tolerances(operation: Operation) -> dict[str, float]:
+    """The `error` that rounding explains. Each Newton–Schulz step amplifies that of the last."""
+    return {"float32": 2e-5, "bfloat16": 0.2 if operation is orthogonalise else 0.03}
 
 
 def error(operation: Operation, precision: str) -> float:
@@ -37,7 +42,8 @@ def results(
         cotangent = jnp.asarray(normal(7, *value.shape)[0], value.dtype)
         return function(*arguments), value, back(cotangent)
 
-    with jax.default_matmul_precision("highest"):
+    rounded = any(x.dtype == jnp.bfloat16 for x in jax.tree.leaves(arguments))
+    with jax.default_matmul_precision(None if rounded else "highest"):  # As in training.
         arrays = jax.jit(traced, compiler_options=dict(options))(*arguments)
     return [np.asarray(array, np.float32) for array in jax.tree.leaves(arrays)]
 

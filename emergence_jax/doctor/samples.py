@@ -17,6 +17,7 @@ from emergence_jax.ops.forms import Operation
 from emergence_jax.ops.layers import gelu, narrowing_product, standardise, stream_dtype
 from emergence_jax.ops.loss import cross_entropy
 from emergence_jax.ops.multisets import same_multiset
+from emergence_jax.ops.newton_schulz import orthogonalise
 
 # A function that calls an operation, and then the arguments to differentiate it by.
 Sample = tuple[Callable[..., Array], *tuple[Any, ...]]
@@ -78,6 +79,11 @@ def _choosing(vocab: int) -> Sample:
     return lambda x: jnp.take_along_axis(jax.lax.stop_gradient(x), argmax(x)[:, None], 1), x
 
 
+def _orthogonalising(columns: int, steps: int) -> Sample:
+    """Nothing is differentiated through an optimizer."""
+    return lambda x: orthogonalise(jax.lax.stop_gradient(x), steps), normal(3, 16, columns)
+
+
 SAMPLES: dict[Operation, list[Sample]] = {
     attend: [attending(7, SEGMENTS, None), attending(3, SEGMENTS, _drop), attending(3, None, None)],
     attend_to_few: [attending_to_few(n, dropout) for n in (1, 4) for dropout in (None, _drop)],
@@ -91,4 +97,5 @@ SAMPLES: dict[Operation, list[Sample]] = {
     stream_dtype: [(lambda x: x.astype(stream_dtype(x.dtype)), normal(5))],
     cross_entropy: [_scoring(30, 11), _scoring(1101, 1003)],
     same_multiset: [(lambda x: x * same_multiset(*jnp.array(integers(2, 2, 50, 4))), normal(50))],
+    orthogonalise: [_orthogonalising(16, 5), _orthogonalising(64, 5), _orthogonalising(64, 7)],
 }

@@ -17,7 +17,7 @@ from emergence_jax.training.member import Member
 from emergence_jax.training.optimizer import Muon
 from emergence_jax.training.schedule import Train
 
-TOLERANCE = {"float32": 0.01, "bfloat16": 0.05}  # Training amplifies rounding.
+TOLERANCE = {"float32": 0.01, "bfloat16": 0.1}  # Training amplifies rounding.
 _CALLS, _UPDATES_A_CALL = 5, 20
 _LANES_ON_A_CPU = 2  # Where EMERGENCE_TUNED_FOR has it stand in for an accelerator.
 

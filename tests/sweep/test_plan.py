@@ -1,11 +1,19 @@
+import math
 import re
+from dataclasses import astuple, replace
+from types import SimpleNamespace
 
 import jax
 import pytest
 import tiny
 
+from emergence_jax.config import source
 from emergence_jax.errors import UsageError
-from emergence_jax.sweep import machine, planning
+from emergence_jax.runner.forecast import Forecast
+from emergence_jax.runner.launch import Launch
+from emergence_jax.settings import with_values
+from emergence_jax.sweep import devices, machine, planning
+from emergence_jax.sweep import footprint as footprints
 from emergence_jax.sweep.footprint import footprint, parameters
 
 
@@ -19,6 +27,77 @@ def test_the_flop_are_six_for_each_weight_and_token():
 def test_the_plan_follows_the_optimizers_state(kind, copies):
     member = tiny.members(f"optimizer.kind={kind} model.width=128")[0]
     assert footprint(member).state == pytest.approx(copies * 4 * parameters(member), rel=0.03)
+
+
+@pytest.mark.parametrize("settings", ["optimizer.kind=muon", "model.kind=mamba"])
+def test_a_deep_member_in_float32_is_priced_as_a_trace_of_it_would_be(settings):
+    member = tiny.members(f"{settings} model.layers=5")[0]
+    footprint(with_values(member, {"train.precision": "bfloat16"}))
+    traced = footprints._traced(member)["float32"]
+    found = footprint(member)
+    assert astuple(replace(found, state=traced.state)) == pytest.approx(astuple(traced))
+    # Up to three copies of two vectors are each padded, by up to 256 numbers at each depth.
+    assert abs(found.state - traced.state) <= 3 * 2 * 256 * 4 * (member.model.layers - 2)
+    assert parameters(member) == sum(map(math.prod, member.layout.values()))
+
+
+@pytest.mark.parametrize(
+    ("precision", "size", "speed"), [("bfloat16", 2, 6.5e14), ("float32", 4, 5e13)]
+)
+def test_muon_is_priced_in_stacks_and_in_the_members_precision(precision, size, speed):
+    settings = f"model.layers=2 model.width=32 train.precision={precision} optimizer.kind="
+    muon, adamw = (footprint(tiny.members(settings + kind)[0]) for kind in ("muon", "adamw"))
+    # Five steps of three products, on eight matrices of 32 × 32 and on four of 32 × 128.
+    stacks = [(8, 32, 32), (4, 32, 128)]
+    flop = 5 * sum(k * (4 * m * m * n + 2 * m**3) for k, m, n in stacks)
+    moved = 5 * sum(k * (4 * m * n + 5 * m * m) for k, m, n in stacks) * size
+    assert muon.flop - adamw.flop == flop
+    assert muon.idle_seconds - adamw.idle_seconds == pytest.approx(2 * 5 * 3 * 5e-6)
+    assert muon.busy_seconds - adamw.busy_seconds == pytest.approx(
+        flop / speed + 2 * moved / 2.7e12
+    )
+
+
+def test_only_a_member_of_nearly_the_same_size_stands_in_for_another():
+    sizes = "task.n=20,40,500 model.width=256 model.layers=1 model.heads=2,4"
+    forecast = Forecast.of(tiny.resolved(sizes).points)
+    pairs = [(m, forecast.stand_in(m)) for chain in forecast.chains.values() for m in chain]
+    assert {(m.task.n, other.task.n) for m, other in pairs} == {(20, 40), (40, 40), (500, 500)}
+    assert all(member.model == other.model for member, other in pairs)
+
+
+def test_a_dry_run_of_a_search_that_settles_gives_ranges(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Forecast, "seconds_here", lambda _: 1200)
+    monkeypatch.setattr(Forecast, "seconds_to_compile", lambda _: 0)
+    assert tiny.sweep(tmp_path, "task.n=15,19", "--dry-run", config="k_coverage:settled") == 0
+    said = capsys.readouterr().out
+    assert "roughly 10 minutes to 40 minutes." in said
+    assert re.search(r"On one H100 .* roughly \d+ \w+ to \d+ \w+\.", said)
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [
+        (["7.5"], "float32"),
+        (["9.0", "7.0"], "float32"),
+        (["8.0"], "bfloat16"),
+        (["12.0"], "bfloat16"),
+        (["gfx90a"], "bfloat16"),  # AMD's.
+        ([None], "bfloat16"),  # A TPU has none.
+    ],
+)
+def test_auto_is_bfloat16_only_where_every_device_has_it(monkeypatch, capabilities, precision):
+    cards = [SimpleNamespace(compute_capability=c) if c else object() for c in capabilities]
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "devices", lambda: cards)
+    assert devices.best_precision() == precision
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_new_run_gets_the_best_precision_of_its_devices(tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(devices, "best_precision", lambda: precision)
+    job = Launch().check(lambda: source.read(tiny.CONFIG), {}, tmp_path)
+    assert job.sweep.points[0].experiment.train.precision == precision
 
 
 def test_lanes_are_not_padded():
