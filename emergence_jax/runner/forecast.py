@@ -74,7 +74,9 @@ class Forecast:
 
     @cached_property
     def _shapes(self) -> dict[Any, Member]:
-        return {static_key(member): member for chain in self.chains.values() for member in chain}
+        """The first member of each."""
+        members = [member for chain in self.chains.values() for member in chain]
+        return {static_key(member): member for member in reversed(members)}
 
     @cached_property
     def _tasks(self) -> dict[Hashable, object]:

@@ -52,7 +52,7 @@ class Launch:
             orbax_files.check_path(path)
             precision = devices.best_precision()
         checks = Checks(
-            every_seed=not self.dry_run,
+            all_data=not self.dry_run,
             here=not (self.dry_run or self.request),
             units=tuple(self.only),
             new_evaluation=self.evaluate_saved,

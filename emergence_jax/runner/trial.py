@@ -1,5 +1,7 @@
 """Trying members out before anything is written. Some faults show only in their data or shapes."""
 
+import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,18 +16,20 @@ from emergence_jax.store.run import Run
 from emergence_jax.sweep import devices, planning
 from emergence_jax.sweep.program import static_key
 from emergence_jax.training import member as pure
+from emergence_jax.training.member import Member
 from emergence_jax.training.sampling import check_fixed_set
 from emergence_jax.training.task import Data
 from emergence_jax.user_code.definitions import is_users
 
 _OF_TRAINING = ("gradient_norm", "learning_rate")
+_QUICK_SECONDS = 2  # Of the processor, for the data that a dry run need not build.
 
 
 @dataclass(frozen=True)
 class Checks:
     """How much is tried out, and what is let pass."""
 
-    every_seed: bool = True
+    all_data: bool = True  # Else one seed's, as far as that is quick.
     here: bool = True  # This process's devices will train.
     units: tuple[int, ...] = ()  # Only these will be trained.
     new_evaluation: bool = False  # A task's `evaluate` may have been edited.
@@ -41,7 +45,7 @@ def try_out(plan: Plan, run: Run | None, checks: Checks) -> Fingerprints:
         if checks.here:
             devices.mesh(member.train.devices_per_member)  # It must divide their number.
     built, questions, fixed, lead = set(), set(), set(), plan.header["page"]["lead_metric"]
-    for point, member in members:
+    for point, member in members if checks.all_data else _quickly(members):
         task, stop, threshold = member.task, member.train.stop, point.experiment.threshold
         question = type(task), stop, threshold.metric, threshold.level
         new_question = (stop.reads or threshold.metric or lead) and question not in questions
@@ -61,13 +65,31 @@ def try_out(plan: Plan, run: Run | None, checks: Checks) -> Fingerprints:
     return fingerprints
 
 
+def _quickly(members: list[tuple[Point, Member]]) -> Iterator[tuple[Point, Member]]:
+    """The first member of each shape, and then the others until time is up."""
+    shapes, others = set(), []
+    for point, member in members:
+        if (key := static_key(member)) in shapes:
+            others.append((point, member))
+        else:
+            shapes.add(key)
+            yield point, member
+    end = time.process_time() + _QUICK_SECONDS
+    for other in others:
+        if time.process_time() > end:
+            note = "Not all data was built, to save time. The real run checks all before it starts."
+            print(f"note: {note}", file=sys.stderr)
+            return
+        yield other
+
+
 def _on_trial(plan: Plan, run: Run | None, checks: Checks) -> Iterator[Point]:
     """The new chains, and the old ones whose data may have changed."""
     tasks = set()
     for index, unit in enumerate(plan.units):
         for name, point in unit.items():
             task = point.experiment.task
-            if not checks.every_seed and point.seed != point.seeds[0]:
+            if not checks.all_data and point.seed != point.seeds[0]:
                 continue
             if run and name in run.chains:
                 # Only a library's update can change a shipped task's data, and one seed shows that.

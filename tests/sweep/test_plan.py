@@ -9,6 +9,7 @@ import tiny
 
 from emergence_jax.config import source
 from emergence_jax.errors import UsageError
+from emergence_jax.runner import trial
 from emergence_jax.runner.forecast import Forecast
 from emergence_jax.runner.launch import Launch
 from emergence_jax.settings import with_values
@@ -64,6 +65,18 @@ def test_only_a_member_of_nearly_the_same_size_stands_in_for_another():
     pairs = [(m, forecast.stand_in(m)) for chain in forecast.chains.values() for m in chain]
     assert {(m.task.n, other.task.n) for m, other in pairs} == {(20, 40), (40, 40), (500, 500)}
     assert all(member.model == other.model for member, other in pairs)
+
+
+def test_a_dry_run_refuses_bad_data_unless_it_says_that_it_built_only_some(
+    tmp_path, capsys, monkeypatch
+):
+    too_many = "task.train_size=50,100000"
+    monkeypatch.setattr(trial, "_QUICK_SECONDS", math.inf)
+    assert tiny.sweep(tmp_path, too_many, "--dry-run") == 2
+    monkeypatch.setattr(trial, "_QUICK_SECONDS", -1)
+    assert tiny.sweep(tmp_path, too_many, "--dry-run") == 0
+    assert "Not all data was built" in capsys.readouterr().err
+    assert tiny.sweep(tmp_path, too_many) == 2
 
 
 def test_a_dry_run_of_a_search_that_settles_gives_ranges(tmp_path, capsys, monkeypatch):
