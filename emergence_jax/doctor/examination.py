@@ -20,12 +20,13 @@ def examine() -> Report:
     """Runs every check. If all are right, it stores the speed of training for later plans."""
     devices.start()
     precisions = list(dict.fromkeys(["float32", devices.best_precision()]))
-    subjects = [
-        (op.name, partial(operations.error, op), operations.tolerances(op)) for op in OPERATIONS
+    subjects: list[tuple[str, Error, dict[str, float]]] = [
+        *((op.name, partial(operations.error, op), operations.tolerances(op)) for op in OPERATIONS),
+        ("training", training.error, training.TOLERANCE),
     ]
     checks = [
         _check(name, error, tolerances, precision)
-        for name, error, tolerances in [*subjects, ("training", training.error, training.TOLERANCE)]
+        for name, error, tolerances in subjects
         for precision in precisions
     ]
     right = all(check["right"] for check in checks)

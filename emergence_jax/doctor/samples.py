@@ -1,6 +1,5 @@
 """Sample calls of every operation in `ops/`. The doctor and the tests both run them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -20,7 +19,7 @@ from emergence_jax.ops.multisets import same_multiset
 from emergence_jax.ops.newton_schulz import orthogonalise
 
 # A function that calls an operation, and then the arguments to differentiate it by.
-Sample = tuple[Callable[..., Array], *tuple[Any, ...]]
+Sample = tuple[Any, ...]
 
 SEGMENTS = np.array([[0, 0, 0, 1, 2, 2, 2], [5, 5, 5, 5, 5, 3, 3], [1, 1, 1, 1, 1, 1, 1]])
 

@@ -1,7 +1,7 @@
 """The members that a sweep will likely train, and the seconds that they will take."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ from emergence_jax.sweep import devices, pace, planning
 from emergence_jax.sweep.footprint import footprint, parameters
 from emergence_jax.sweep.program import static_key
 from emergence_jax.training.member import Member
+from emergence_jax.training.task import Task
 
 _ALIKE = 0.02  # Members that differ only in vocabulary, and by under this share of their weights.
 
@@ -43,7 +44,7 @@ class Forecast:
 
     def seconds_here(self) -> float:
         """Of training on this process's devices."""
-        costs: Counter = Counter()
+        costs: dict[str, float] = defaultdict(float)
         for member, lanes, steps in self._calls(devices.memory_per_device()):
             costs[member.train.precision] += steps * pace.step_cost(member, lanes)
         return sum(cost * (pace.measured(p) or pace.assumed(p)) for p, cost in costs.items())
@@ -79,10 +80,10 @@ class Forecast:
         return {static_key(member): member for member in reversed(members)}
 
     @cached_property
-    def _tasks(self) -> dict[Hashable, object]:
+    def _tasks(self) -> dict[Hashable, Task]:
         """For each shape that has a stand-in, the task of that slightly larger member."""
         traced: dict[Hashable, Member] = {}
-        tasks = {}
+        tasks: dict[Hashable, Task] = {}
         for key, member in sorted(self._shapes.items(), key=lambda item: -parameters(item[1])):
             family = tuple(part for part in key if part != member.network), member.task.max_length
             larger = traced.get(family)

@@ -9,9 +9,8 @@ import tiny
 
 from emergence_jax.config import source
 from emergence_jax.errors import UsageError
-from emergence_jax.runner import trial
+from emergence_jax.runner import launch, trial
 from emergence_jax.runner.forecast import Forecast
-from emergence_jax.runner.launch import Launch
 from emergence_jax.settings import with_values
 from emergence_jax.sweep import devices, machine, planning
 from emergence_jax.sweep import footprint as footprints
@@ -36,7 +35,8 @@ def test_a_deep_member_in_float32_is_priced_as_a_trace_of_it_would_be(settings):
     footprint(with_values(member, {"train.precision": "bfloat16"}))
     traced = footprints._traced(member)["float32"]
     found = footprint(member)
-    assert astuple(replace(found, state=traced.state)) == pytest.approx(astuple(traced))
+    # The activations are rounded to whole bytes.
+    assert astuple(replace(found, state=traced.state)) == pytest.approx(astuple(traced), rel=1e-5)
     # Up to three copies of two vectors are each padded, by up to 256 numbers at each depth.
     assert abs(found.state - traced.state) <= 3 * 2 * 256 * 4 * (member.model.layers - 2)
     assert parameters(member) == sum(map(math.prod, member.layout.values()))
@@ -107,10 +107,15 @@ def test_auto_is_bfloat16_only_where_every_device_has_it(monkeypatch, capabiliti
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_new_run_gets_the_best_precision_of_its_devices(tmp_path, monkeypatch, precision):
+def test_a_new_run_gets_the_best_precision_of_its_devices(tmp_path, monkeypatch, capsys, precision):
     monkeypatch.setattr(devices, "best_precision", lambda: precision)
-    job = Launch().check(lambda: source.read(tiny.CONFIG), {}, tmp_path)
+    job = launch.Launch().check(lambda: source.read(tiny.CONFIG), {}, tmp_path)
     assert job.sweep.points[0].experiment.train.precision == precision
+
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(devices, "best_precision", lambda: "float32")  # It moves to an old GPU.
+    launch._note_emulation(job)
+    assert ("can only emulate" in capsys.readouterr().err) == (precision == "bfloat16")
 
 
 def test_lanes_are_not_padded():

@@ -124,8 +124,8 @@ def _merge(
     """
     for node in range(len(nodes)):
         nodes[node].parent, nodes[node].held = -1, node < entities
-    best_e, best_p, pairs = np.array([1, 0, 0])
-    squares_e, squares_p = entities, len(nodes) - entities
+    properties = len(nodes) - entities
+    best_e, best_p, pairs, squares_e, squares_p = np.array([1, 0, 0, entities, properties])
     done, last_to_look_ahead = 0, len(edges) - 2 * _AHEAD if len(nodes) > _CACHED_NODES else 0
     for k in range(sums.shape[1]):
         until = k if at is None else at[k]
