@@ -35,8 +35,11 @@ def get_config(size: str) -> ConfigDict:
         "shared_contexts": [0, 1, 2, 3, 4],
         "test_size": 512,
     }
-    main = extend("k_coverage", size)
+    # A fixed number of steps, with a recipe that ends in a cool-down, or the paper's.
+    main = extend("k_coverage", "paper" if size == "paper" else "smoke")
     config.model, config.optimizer = main.model, main.optimizer
+    if size == "plain":
+        config.model.width = 48
     config.train = {"steps": 1400, "batch_size": 256, "eval_every": 50, "checkpoint_every": 2500}
 
     if size == "plain":

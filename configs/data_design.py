@@ -10,16 +10,14 @@ def get_config(size: str) -> ConfigDict:
     config.title = "Training examples chosen to raise k-coverage, against random ones"
     config.task.kind = "designed"
     config.task.update(n=24, design_k=[0, 3], design_rule="balanced")  # 0: the random order.
-    config.search.check_model = "none"
 
     if size == "plain":
-        config.task.vocab_multiple, config.train.batch_size = 32, 256
-        config.search.update(start_from="true_coverage_k4", start_factor=0.85)
+        config.search.update(start_from="true_coverage_k4")
     if size == "smoke":
         config.task.update(n=8, design_k=[0, 2], coverage_k=2)
         config.search.update(start_from="true_coverage_k2", predictor_seeds=1)
         config.train.stop.target = 0.6
     if size == "paper":
         config.task.update(n=[50, 70, 100], design_k=[0, 4])
-        config.search.update(ratio=1.06, check_model="largest")
+        config.search.update(ratio=1.06)
     return config

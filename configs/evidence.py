@@ -45,8 +45,11 @@ def get_config(size: str) -> ConfigDict:
     config.seeds = [0, 1, 2]
     # At this size the test items spread over all cutoffs.
     config.task = {"kind": "binned", "n": 24, "train_size": 2000, "zipf": [0.0, 1.0]}
-    main = extend("k_coverage", size)
+    # A fixed number of steps, with a recipe that ends in a cool-down, or the paper's.
+    main = extend("k_coverage", "paper" if size == "paper" else "smoke")
     config.model, config.optimizer = main.model, main.optimizer
+    if size == "plain":
+        config.model.width = 48
     if size != "paper":
         config.optimizer.update(kind="adamw", learning_rate=1e-2, weight_decay=0.5)
     config.train = {

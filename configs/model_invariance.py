@@ -9,7 +9,6 @@ def get_config(size: str) -> ConfigDict:
     config = extend("k_coverage", size)
     if size == "plain":
         config.task.n = [19, 24, 30]
-        config.search.update(rounds=1, probes_per_round=6, start_factor=1.0, check_model="none")
         models = {f"width {width}": {"width": width} for width in (32, 48, 76)}
         models["mamba"] = {"kind": "mamba"}
     if size == "smoke":
@@ -23,16 +22,10 @@ def get_config(size: str) -> ConfigDict:
             "mamba": {"kind": "mamba", "layers": 4, "width": 256},
         }
     config.cases = {name: {"model": model} for name, model in models.items()}
-    if size == "plain":  # AdamW needs more steps than Muon to generalise at all.
-        optimizer = {"kind": "adamw", "learning_rate": 1e-2}
-        config.cases.adamw = {"optimizer": optimizer, "train": {"steps": 2 * config.train.steps}}
-        config.cases.adamw.search = {"start_factor": 0.95}
-        config.cases["width 48"].search = {"check_model": "largest"}
-        config.cases["width 32"].search = {"start_factor": 1.06}
-        config.cases["width 76"].search = {"start_factor": 0.92}
+    if size == "plain":
+        config.cases.adamw = {"optimizer": {"kind": "adamw"}}
         # Mamba needs more data, which is under half of the pool only from n = 26 on.
         config.cases.mamba.task = {"n": [26, 30, 37]}
-        config.cases.mamba.search = {"start_factor": 1.25, "probes_per_round": 5}
     if size == "paper":
         config.cases["gpt2 xl"].train = {"microbatches": 32, "remat": True}
         config.cases["gpt2 xl"].search = {"check_model": "none"}  # Twice as wide fits no device.

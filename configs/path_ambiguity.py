@@ -67,8 +67,11 @@ def get_config(size: str) -> ConfigDict:
         "test_share": 0.1,
         "test_size": 256,
     }
-    main = extend("k_coverage", size)
+    # A fixed number of steps, with a recipe that ends in a cool-down, or the paper's.
+    main = extend("k_coverage", "paper" if size == "paper" else "smoke")
     config.model, config.optimizer = main.model, main.optimizer
+    if size == "plain":
+        config.model.width = 48
     config.train = {"steps": 2400, "batch_size": 256, "eval_every": 100, "checkpoint_every": 2500}
 
     if size == "smoke":

@@ -5,14 +5,6 @@ from ml_collections import ConfigDict
 from emergence_jax.config.source import extend
 
 
-def steps_follow_n(largest: int) -> tuple[str, ...]:
-    """As in the main job. A fixed number of steps limits the largest size, and steepens the law."""
-    return (
-        f"train.steps ~ task.n at {largest} by 20",
-        f"optimizer.weight_decay ~ task.n^-1 at {largest}",
-    )
-
-
 def get_config(size: str) -> ConfigDict:
     config = extend("k_coverage", size)
     structures = {
@@ -32,13 +24,8 @@ def get_config(size: str) -> ConfigDict:
     config.search.start, config.follow = None, ()
 
     if size == "plain":  # The least sizes at which N_req should take under half of the pool.
-        config.task.update(n=[10, 12, 15], vocab_multiple=32)
-        config.train.update(steps=3000, batch_size=256)
-        config.optimizer.weight_decay = 0.32
-        config.search.update(probes_per_round=3, check_model="none")  # To end in half an hour.
-        config.follow = steps_follow_n(largest=15)
+        config.task.n = [10, 12, 15]
         config.cases["2-hop"].task.n = [20, 25, 30]
-        config.cases["2-hop"].follow = steps_follow_n(largest=30)
     if size == "smoke":
         del config.cases["parallel 2-hop"], config.cases["3-hop"]
         config.cases["3-hop with thought"].task.n = [4, 5]

@@ -11,16 +11,17 @@ from emergence_jax.analysis.scores import STEP
 from emergence_jax.analysis.tables import Labels
 
 RATE, DECAY = "optimizer.learning_rate", "optimizer.weight_decay"
-WIDTH, BATCH = "model.width", "train.batch_size"
-TUNED = (RATE, DECAY, WIDTH, BATCH)  # A settling search may change these from size to size.
+WIDTH, HEADS, BATCH = "model.width", "model.heads", "train.batch_size"
+TUNED = (RATE, DECAY, WIDTH, HEADS, BATCH)  # A settling search may change these from size to size.
 
 _OPTIMIZERS = {
-    "muon": {RATE: 2e-2, DECAY: 0.4, "optimizer.beta2": 0.98},
+    "muon": {RATE: 2e-2, DECAY: 0.8, "optimizer.beta2": 0.98},
     "adamw": {RATE: 1e-2, DECAY: 0.5, "optimizer.beta2": 0.98},
 }
 _SMALL_DATA = 4096  # Examples. Each factor of 4 beyond doubles the width.
 _MOST_WIDENINGS = 3
 _BATCHES = 128, 4096
+_LEAST_EPOCHS = 6  # That the weights remember. They forget over 1 / (rate × decay) steps.
 
 
 def choices(values: Mapping[str, Any], written: Collection[str], model: type) -> Labels:
@@ -52,7 +53,8 @@ def choices(values: Mapping[str, Any], written: Collection[str], model: type) ->
     if model.__module__.startswith("emergence_jax."):
         chosen |= {"model.init_std": None}
     if values["model.kind"] == "transformer":
-        chosen |= {"model.bias": False}
+        # Heads of a dozen features learn a composition several times as slowly as one wide head.
+        chosen |= {"model.bias": False, HEADS: 1}
     chosen |= {WIDTH: values[WIDTH], BATCH: 256}
     if settles:
         chosen |= {"search.settle": True, "train.checkpoint_every": 4000}
@@ -60,16 +62,21 @@ def choices(values: Mapping[str, Any], written: Collection[str], model: type) ->
 
 
 def for_size(settings: Mapping[str, Any], guess: float | None) -> Labels:
-    """The batch and the width for about `guess` examples: both grow as its square root.
+    """The batch, the width and the decay for about `guess` examples.
 
-    Batches that are too small for the data leave so much noise that it is never fitted.
+    The first two grow as its square root. With too small a batch or too strong a decay, an example
+    is forgotten before it comes again, and the data is never fitted.
     """
     if not guess or settings["threshold.of"] != "task.train_size":
         return {}
     batch = min(max(2 ** round(math.log2(8 * math.sqrt(guess))), _BATCHES[0]), _BATCHES[1])
     growth = min(max(math.floor(math.log(guess / _SMALL_DATA, 4)), 0), _MOST_WIDENINGS)
-    sized = {BATCH: batch} | ({WIDTH: settings[WIDTH] << growth} if growth else {})
-    return {path: value for path, value in sized.items() if path in settings["chosen"]}
+    sized: Labels = {BATCH: batch} | ({WIDTH: settings[WIDTH] << growth} if growth else {})
+    sized = {path: value for path, value in sized.items() if path in settings["chosen"]}
+    if DECAY in settings["chosen"]:
+        steps = _LEAST_EPOCHS * guess / sized.get(BATCH, settings[BATCH])
+        sized[DECAY] = min(float(f"{1 / (settings[RATE] * steps):.2g}"), settings[DECAY])
+    return sized
 
 
 def alternatives(settings: Mapping[str, Any]) -> list[Labels]:
@@ -81,6 +88,8 @@ def alternatives(settings: Mapping[str, Any]) -> list[Labels]:
         {RATE: 1 / 4, DECAY: 1 / 10},
         {DECAY: 3},
     ]
+    if settings[WIDTH] % (4 * settings.get(HEADS, 1)) == 0:
+        factors.append({HEADS: 4})
     return [
         {path: settings[path] * factor for path, factor in changes.items()}
         for changes in factors

@@ -157,8 +157,10 @@ def _outwards(search: _Search, stage: Stage, start: float | None) -> list[Reques
         high = min(high, math.sqrt(values.max() * min(lost, default=np.inf)))
         edge, aim = values.max(), min(values.max() * stride**0.75, high)
     reach, sized = abs(math.log(aim / edge)) / 3, recipe.for_size(settings, aim)
-    grown = {p: v for p, v in sized.items() if v > search.recipe.get(p, settings[p]) and aim > edge}
-    if grown:
+    present, decay = settings | search.recipe, recipe.DECAY
+    grown = {p: v for p, v in sized.items() if p != decay and v > present[p]}
+    if grown and aim > edge:
+        grown |= {decay: min(sized[decay], present[decay])} if decay in sized else {}
         changes = search.recipe | grown | {"train.steps": stage.budget}
         pair = _pair(search.point, len(search.asked), aim, reach, changes, search.number + 1)
     else:

@@ -56,7 +56,7 @@ class Train(Settings, stored_as="Train"):
     checkpoint_every: int = setting(1000, affects_results=False, at_least=1)
     # The weights of these steps are kept for good, as are the last.
     keep_steps: tuple[int, ...] = setting((), affects_results=False, at_least=0)
-    # "auto" becomes bfloat16 on an accelerator and float32 on a CPU, when the run is made.
+    # When the run is made, "auto" becomes bfloat16 where the device has it, and else float32.
     precision: str = setting("auto", choices=("auto", "float32", "bfloat16"))
     # Three ways to fit a large member. They change rounding and dropout's masks, nothing else.
     microbatches: int = setting(1, affects_results=False, at_least=1)
