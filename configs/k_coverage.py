@@ -23,11 +23,13 @@ def get_config(size: str) -> ConfigDict:
     config = ConfigDict(type_safe=False)
     config.title, config.figures = "How the data that a task needs grows with its alphabet", FIGURES
     config.seeds = [0]  # Seeds the search. Each model in it gets a new seed.
-    config.task = {"structure": "2-hop", "n": [15, 21, 30]}
+    config.task = {"structure": "2-hop", "n": [16, 22, 32]}
     config.threshold = {"of": "task.train_size", "metric": "id_accuracy", "level": 0.95}
     config.fit = {"against": ("task.n",)}
     config.search = {"start_from": "true_coverage_k3", "predictor_ratio": 1.03}
     config.model, config.optimizer, config.train = {}, {}, {}  # The tool chooses.
+    if size == "plain":
+        config.search.start_factor = 0.85  # A first guess only. Models need less than coverage.
 
     if size == "smoke":  # A short, fixed training.
         config.task.update(n=[8, 11], test_size=64)

@@ -107,7 +107,9 @@ class Answer:
             share = found["threshold"] / probes["pool"].astype(float).mean()
             training = self._training(probes)
             if training["settled"] and self.by_budget:
-                found["ci_low"] *= math.exp(-DRIFTS_LEFT * abs(training["drift"]))
+                # A search stops at a drift that happens to look small, so its error is added.
+                drift = abs(training["drift"]) + probes["drift_error"].mean()
+                found["ci_low"] *= math.exp(-DRIFTS_LEFT * drift)
             checked = not at(self.checks, size).empty
             above, below = rows["high"] == np.inf, rows["low"] == 0
             if (above & below).all():  # Nothing was measured.

@@ -151,7 +151,12 @@ def _by_budget(
             "hundred_epochs": settling.hundred_epochs(tables, last, question, batch_size),
         }
         searches.append(
-            {s.budget: s.members.assign(budget=s.budget, drift=s.drift, **noted) for s in stages}
+            {
+                s.budget: s.members.assign(
+                    budget=s.budget, drift=s.drift, drift_error=s.drift_error, **noted
+                )
+                for s in stages
+            }
         )
     return {
         budget: pd.concat(

@@ -36,6 +36,7 @@ class Stage(NamedTuple):
     slope: float  # Of the margin against the logarithm of the setting. NaN if it does not rise.
     near: pd.DataFrame  # The members that bear on the threshold.
     drift: float  # The logarithm of its fall since half of the budget. NaN if that is unknown.
+    drift_error: float  # Its standard error.
     stirring: bool  # Members that fail are still learning, as before a late rise.
 
     @property
@@ -109,7 +110,8 @@ def stage_at(
     # In grokking, members well above the threshold pass late, and those below it later still.
     late = rising["passed"] & ~earlier["passed"] & (rising["value"] > _WELL_ABOVE * threshold)
     stirring = learning or late.any() or (gain - within)[failing.index].max() > _STIRRING
-    return Stage(budget, members, rising, threshold, slope, near, float(drift), bool(stirring))
+    drifts = float(drift), float(np.nan_to_num(within.sem() / slope))
+    return Stage(budget, members, rising, threshold, slope, near, *drifts, bool(stirring))
 
 
 def _crossing(

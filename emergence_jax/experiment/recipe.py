@@ -15,7 +15,7 @@ WIDTH, HEADS, BATCH = "model.width", "model.heads", "train.batch_size"
 TUNED = (RATE, DECAY, WIDTH, HEADS, BATCH)  # A settling search may change these from size to size.
 
 _OPTIMIZERS = {
-    "muon": {RATE: 2e-2, DECAY: 0.8, "optimizer.beta2": 0.98},
+    "muon": {RATE: 2e-2, DECAY: 0.6, "optimizer.beta2": 0.98},
     "adamw": {RATE: 1e-2, DECAY: 0.5, "optimizer.beta2": 0.98},
 }
 _SMALL_DATA = 4096  # Examples. Each factor of 4 beyond doubles the width.

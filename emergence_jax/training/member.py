@@ -30,6 +30,7 @@ from emergence_jax.training.task import TASK_AT_WORK, Batch, Data, Metrics, Task
 
 MAX_SEED = 2**31 - 1
 _BATCHES, _EVALUATION, _WEIGHTS, _DROPOUT, _EPOCHS = range(5)  # Independent streams of one seed.
+_OF_A_RENEWAL = 0.6
 
 
 @dataclass(frozen=True)
@@ -109,19 +110,21 @@ def step(
         weights = pack(optax.apply_updates(params, updates))
     seen = {"loss": value, "gradient_norm": optax.tree.norm(flat), "learning_rate": rate}
     average = state.average and optax.incremental_update(
-        weights, state.average, 1 / _horizon(member.train.average, number + 1)
+        weights, state.average, 1 / _horizon(member, number + 1, rate)
     )
     return State(weights, moments, redraws, average), seen
 
 
-def _horizon(average: int | str | None, updates: Int[Array, ""]) -> Float[Array, ""]:
+def _horizon(member: Member, updates: Int[Array, ""], rate: Float[Array, ""]) -> Float[Array, ""]:
     """Over how many of the latest updates the running mean reaches.
 
-    "auto" is a tenth of them up to 1,000, and then grows as an `inverse_sqrt` rate falls.
+    "auto" is a tenth of them. But weights that decay renew themselves in 1 / (rate × decay) updates,
+    and a mean over that long mixes models that have little in common.
     """
-    if isinstance(average, int):
-        return jnp.minimum(updates, average).astype(jnp.float32)
-    return jnp.clip(updates / 10, 1, jnp.sqrt(10.0 * updates))
+    if isinstance(member.train.average, int):
+        return jnp.minimum(updates, member.train.average).astype(jnp.float32)
+    renewal = 1 / (rate * getattr(member.optimizer, "weight_decay", 0.0))
+    return jnp.maximum(jnp.minimum(updates / 10, _OF_A_RENEWAL * renewal), 1)
 
 
 def evaluate(member: Member, state: State, data: Data) -> Metrics:
