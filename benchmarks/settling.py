@@ -26,6 +26,7 @@ class Law(NamedTuple):
     loss: Callable[[np.ndarray, int], np.ndarray] = lambda steps, n: 0.05 + 0 * steps
     slope: float = 10.0  # Of the score's logit against the logarithm of the setting.
     scatter: float = 0.04  # Of the logarithm of a member's own threshold.
+    most_steps: int = 64_000
     wider: float = 0.0  # What any width above the first takes off the logarithm of the threshold.
 
 
@@ -40,7 +41,7 @@ LAWS = {
         lambda steps, n: 0.5 * _drop(steps, n),
         lambda steps, n: 0.05 + 4 * _drop(steps, n) * (steps / 1000) ** -0.5,
     ),
-    "never settles": Law(lambda steps, n: 0.15 * np.log(64_000 / steps)),
+    "never settles": Law(lambda steps, n: 0.15 * np.log(64_000 / steps), most_steps=16_000),
 }
 
 
@@ -49,19 +50,24 @@ def limit(n: int) -> float:
 
 
 def searched(law: Law, seed: int, sizes: list[int] = SIZES, **settings: object) -> Answer:
+    return analyse(tables_of(law, seed, sizes, **settings)).answers[0]
+
+
+def tables_of(law: Law, seed: int, sizes: list[int], **settings: object) -> Tables:
     """Runs the search of each size to its end."""
     config = {
         "seeds": [seed],
         "task.n": sizes,
         "fit.against": ("task.n",),
         "threshold.level": LEVEL,
+        "search.most_steps": law.most_steps,
     }
     config |= {"threshold.of": "task.train_size", "threshold.metric": "id_accuracy"}
     sweep = resolve(Source("planted", "plain", config | settings), {})
     chains = [(point, _requests(law, point)) for point in sweep.points]
     tables = _tables(law, chains)
     tables.axes, tables.cases = sweep.axes, sweep.cases
-    return analyse(tables).answers[0]
+    return tables
 
 
 def _requests(law: Law, point: Point) -> dict[str, Request]:

@@ -80,7 +80,10 @@ def test_the_pages_on_theory(notebook):
 
 @pytest.mark.slow
 def test_the_tutorial(notebook):
-    names = notebook(*code("docs/tutorial.md"))
+    task, question, *runs = code("docs/tutorial.md")
+    # To settle takes minutes. tests/experiment/test_settle.py runs that search on a quicker task.
+    quicker = "config |= {'model': {'layers': 1, 'width': 32}, 'train': {'steps': 300}}"
+    names = notebook(task, question, quicker, *runs)
     fits = {fit["name"]: fit for fit in names.run.summary["fits"]}
     # To see a given share of n² pairs takes a number of draws that grows as n².
     assert all(1.7 < fits[name]["exponent"] < 2.3 for name in ("model", "lookup", "symmetry"))

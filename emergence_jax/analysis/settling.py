@@ -146,14 +146,13 @@ def stages(
     probes = current(requests[requests["role"].isin(PROBES)])
     whole = budgets(probes, settings["train.steps"])
     found = [stage_at(tables, probes, question, settings, budget) for budget in whole]
-    while (
-        len(found) > 1
-        and found[-1].threshold in (0, np.inf)
-        and not is_settled(found[-1], found[0].budget)
-    ):
-        if not any(0 < stage.threshold < np.inf for stage in found):
-            break
-        found.pop()
+    # Those that get to a budget first may all pass, or all fail.
+    waits = probes["status"].isin(UNFINISHED).any()
+    if any(0 < stage.threshold < np.inf for stage in found):
+        while found[-1].threshold in (0, np.inf) and (
+            waits or not is_settled(found[-1], found[0].budget)
+        ):
+            found.pop()
     return [stage for stage in found if len(stage.members)]
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import tiny
 
-from benchmarks.settling import LAWS, Law, limit, searched
+from benchmarks.settling import LAWS, Law, limit, searched, tables_of
 from emergence_jax import Run
+from emergence_jax.analysis.findings import analyse
 from emergence_jax.cli import main
 from emergence_jax.config.source import Source
 from emergence_jax.config.sweep import resolve
@@ -59,6 +60,17 @@ def test_a_wider_model_that_needs_less_is_taken_unless_the_width_is_written(writ
     (size,) = searched(law, 0, [32], **written).sizes
     assert (size.get("model.width"), size["flags"]) == (width, flags)
     assert size["value"] == pytest.approx(limit(32) * (1.35 if written else 1), rel=0.06)
+
+
+def test_the_first_members_to_end_a_round_do_not_hide_the_threshold():
+    tables = tables_of(POWER, 0, [64])
+    requests, last = tables.requests, tables.requests["steps"].max()
+    behind = (requests["steps"] == last) & (requests["task.train_size"] < 1.17 * limit(64))
+    assert 0 < behind.sum() < (requests["steps"] == last).sum()
+    requests.loc[behind, ["status", "step"]] = "running", last // 2
+    (size,) = analyse(tables).answers[0].sizes
+    assert (size["steps"], size["settled"]) == (last // 2, False)
+    assert limit(64) < size["value"] < 1.3 * limit(64)
 
 
 def settings_of(**written):

@@ -12,10 +12,18 @@ from emergence_jax.sweep.footprint import footprint
 from emergence_jax.training import member as pure
 from emergence_jax.training.optimizer import AdamW
 
+RENEWED_IN_THREE = (
+    "optimizer.learning_rate=0.01 optimizer.weight_decay=33.333333 optimizer.warmup_steps=0"
+)
+
 
 @pytest.mark.parametrize(
     ("kind", "average", "horizon"),
-    [("muon", "auto", lambda t: max(t / 10, 1)), ("sgd", "4", lambda t: min(t, 4))],
+    [
+        ("muon", "auto", lambda t: max(t / 10, 1)),
+        (f"adamw {RENEWED_IN_THREE}", "auto", lambda t: min(max(t / 10, 1), 1.8)),
+        ("sgd", "4", lambda t: min(t, 4)),
+    ],
 )
 def test_the_mean_follows_the_weights_and_leaves_training_alone(kind, average, horizon):
     (plain,) = tiny.members(f"seeds=0 optimizer.kind={kind}")
