@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from emergence_jax.models.network import Network
+from emergence_jax.ops.decoding import least_of_all_members
 from emergence_jax.ops.folded import argmax
 from emergence_jax.ops.parts import groups_to_decode
 
@@ -86,7 +87,7 @@ class Predictor:
 
         def unfinished(carry: Carry) -> Bool[Array, ""]:
             t, _, ended, _ = carry
-            return (t < total) & ~ended.all()
+            return (t < total) & ~least_of_all_members(ended)
 
         def write_token(carry: Carry) -> Carry:
             t, tokens, ended, cache = carry
@@ -103,7 +104,7 @@ class Predictor:
                 ended |= t + 1 >= lengths + at_most
             return t + 1, tokens, ended, cache
 
-        shortest = jnp.min(lengths)
+        shortest = least_of_all_members(lengths)
         cache = jax.lax.fori_loop(0, shortest - 1, read_token, self.apply("start", rows, total))
         ended = jnp.zeros(rows, bool) if at_most is None else at_most < 1
         return jax.lax.while_loop(unfinished, write_token, (shortest, tokens, ended, cache))[1]

@@ -18,6 +18,19 @@ _BLOCK = 16
 Cache = list[tuple[Float[Array, "B H _T d"], Float[Array, "B H _T d"]]]  # Keys and values.
 
 
+@jax.custom_batching.custom_vmap
+def least_of_all_members(x: Array) -> Array:
+    """The least entry of `x`. Under `vmap` it is the least of all members, and so is not batched.
+
+    A loop needs it for its bounds. With a position for each member, `lax.switch` would run every
+    branch, and each turn would copy the whole cache to hold back the members that have ended.
+    """
+    return x.min()
+
+
+least_of_all_members.def_vmap(lambda _size, _batched, x: (least_of_all_members(x), False))
+
+
 @Operation
 def empty_cache(rows: int, heads: int, total: int, d: int, dtype: DTypeLike) -> Cache:
     """Room for `total` positions, for the same hardware's `attend_to_cache`."""

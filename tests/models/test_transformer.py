@@ -8,6 +8,7 @@ from emergence_jax.models.columns import SHORT_ROW
 from emergence_jax.models.network import Network
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.models.transformer import Transformer
+from emergence_jax.ops.forms import Hardware, tuned_for
 
 pytestmark = pytest.mark.device
 
@@ -151,6 +152,23 @@ def test_a_limit_on_new_tokens_only_cuts_a_row_short():
     decode = jax.jit(lambda limit: model.generate(prompts, lengths, key, end=end, at_most=limit))
     allowed = np.arange(8) < (lengths + at_most)[:, None]
     np.testing.assert_array_equal(decode(at_most), np.where(allowed, decode(None), end))
+
+
+@pytest.mark.parametrize("kind", [Hardware.CPU, Hardware.ACCELERATOR])
+def test_members_side_by_side_decode_as_alone_and_read_one_prefix(kind):
+    model, key = random_model(NANO, length=44), jax.random.key(0)
+    prompts = np.random.default_rng(6).integers(11, size=(2, 3, 44))
+    lengths, at_most = np.array([[1, 2, 3], [20, 17, 30]]), np.array([[2, 0, 5], [24, 9, 3]])
+
+    def decode(prompts, lengths, at_most):
+        return model.generate(prompts, lengths, key, temperature=3.0, end=4, at_most=at_most)
+
+    with tuned_for(kind):
+        together = jax.jit(jax.vmap(decode)).trace(prompts, lengths, at_most)
+        alone = list(map(jax.jit(decode), prompts, lengths, at_most))
+    np.testing.assert_array_equal(together.lower().compile()(prompts, lengths, at_most), alone)
+    # With a position for each member, `vmap` would turn the choice of a prefix into reading all.
+    assert " cond[" in str(together.jaxpr)
 
 
 @pytest.mark.parametrize("settings", [NANO, ROTARY])
