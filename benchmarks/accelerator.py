@@ -1,4 +1,4 @@
-"""The device tests and the benchmark on a GPU or a TPU, within eight minutes.
+"""The device tests and the benchmark on a GPU or a TPU, within ten minutes.
 
     python -m benchmarks.accelerator [--only NAME...] [--quick] [--out FILE]
 
@@ -22,7 +22,7 @@ from benchmarks.plan import Plan
 from benchmarks.results import Section
 from benchmarks.workers import Failure, worker
 
-LIMIT = 450  # Seconds. What remains of eight minutes lets the last round end.
+LIMIT = 570  # Seconds. What remains of ten minutes lets the last round end.
 _PLATFORMS = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 
 
@@ -51,6 +51,7 @@ def device_tests(plan: Plan) -> Section:
 # Each section's share of the time that is left when it starts.
 SECTIONS: dict[str, tuple[Callable[[Plan], Section], int]] = {
     "tests": (device_tests, 4),
+    "two_hop_muon": (contests.two_hop_muon, 5),
     "language": (contests.language, 6),
     "two_hop": (contests.two_hop, 5),
     "unscrambling": (contests.unscrambling, 3),

@@ -1,7 +1,7 @@
 """PyTorch's side of each contest: the same model, optimizer, batches and precision.
 
 Every baseline but the one with NLTK is handed its batches ready on the device, while the product
-draws its own inside the time. All use the fused AdamW.
+draws its own inside the time. AdamW is PyTorch's fused one, and Muon is in `torch_muon`.
 """
 
 import itertools
@@ -22,6 +22,7 @@ from benchmarks.torch_models import (
     settings_of,
     weights_of,
 )
+from benchmarks.torch_muon import Muon
 
 _STEPS_BEFORE_CAPTURE = 3
 
@@ -105,7 +106,12 @@ def lean(plan: Plan, workload: str, variant: Variant) -> Job:
         loss = torch.func.vmap(loss)
     if variant.compile:
         loss = torch.compile(loss, dynamic=False)
-    update = updater(s.settings, weights.values(), stacked=variant.vmap)
+    update: Any
+    if workload == "two_hop_muon":
+        update = Muon(s.settings, weights, variant.vmap, s.dtype, variant.compile)
+        weights = update.weights
+    else:
+        update = updater(s.settings, weights.values(), stacked=variant.vmap)
     numbers = torch.arange(members, device=s.device)  # Each member is at another batch.
 
     def step() -> Tensor:

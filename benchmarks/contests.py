@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmarks.plan import Plan, Variant
+from benchmarks.plan import TWO_HOPS, Plan, Variant
 from benchmarks.results import Line, Section
 from benchmarks.timing import figure, ratios, spread, table
 from benchmarks.workers import Contender, compete
@@ -17,7 +17,7 @@ def two_hop(plan: Plan) -> Section:
     ours, *in_units = _product(plan, "two_hop")
     authors = Contender("The authors' way: Hugging Face GPT-2, padded", "baselines.hugging_face")
     variants = _variants(plan, "two_hop")
-    field = [ours, *in_units, authors, *variants]
+    field = _entered(plan, [ours, *in_units, authors, *variants])
     compete(plan, "two_hop", field)
     one_process = [c for c in variants if not c.each_core]
     measure = "2-Hop, member-steps a second"
@@ -31,6 +31,20 @@ def two_hop(plan: Plan) -> Section:
     return _section(plan, text, "Member-steps a second", 1, field, headlines)
 
 
+def two_hop_muon(plan: Plan) -> Section:
+    ours, *in_units = _product(plan, "two_hop_muon")
+    variants = _variants(plan, "two_hop_muon")
+    field = _entered(plan, [ours, *in_units, *variants])
+    compete(plan, "two_hop_muon", field)
+    measure = "The main job's step, member-steps a second, against best PyTorch"
+    text = (
+        "2-Hop at n = 24 as the main job trains it: 2 layers, 4 heads and width 48 without biases, "
+        "at batch 512, with Muon and a running mean of the weights."
+    )
+    headlines = [_against(measure, ours, variants)]
+    return _section(plan, text, "Member-steps a second", 1, field, headlines)
+
+
 def language(plan: Plan) -> Section:
     ours, *in_units = _product(plan, "language")
     authors, padded = (
@@ -41,10 +55,11 @@ def language(plan: Plan) -> Section:
         ]
     )
     variants = _variants(plan, "language")
-    field = [ours, *in_units, authors, padded, *variants]
+    field = _entered(plan, [ours, *in_units, authors, padded, *variants])
     products = [
         Contender(f"A large matrix product in {name}", f"{side}.matrix_product")
         for name, side in [("JAX", "product"), ("PyTorch", "baselines")]
+        if not plan.short
     ]
     facts = compete(plan, "language", field + products)
     measure = "Paper-size language model, examples a second"
@@ -101,17 +116,22 @@ def _product(plan: Plan, workload: str) -> list[Contender]:
     return [Contender(name, "product.training", (workload,), each) for name, each in forms.items()]
 
 
+def _entered(plan: Plan, field: list[Contender]) -> list[Contender]:
+    return [c for c in field if c.name == OURS or c.each_core or not plan.short]
+
+
 def _variants(plan: Plan, workload: str) -> list[Contender]:
     """Each has the form of attention that is fastest for it."""
-    compiled = "sums" if workload == "two_hop" else "fused"
-    mapped = "sums" if workload == "two_hop" else "products"
+    short_rows = workload in TWO_HOPS
+    compiled = "sums" if short_rows else "fused"
+    mapped = "sums" if short_rows else "products"
     vmap = f"`torch.func.vmap` of {plan.lanes(workload)}"
     variants = {
         "eager": Variant(),
         "`torch.compile`": Variant(compiled, compile=True),
         vmap: Variant(mapped, vmap=True),
     }
-    if workload == "two_hop":
+    if short_rows:
         variants["`torch.compile`, by token"] = Variant(compiled, compile=True, by_token=True)
         variants[f"{vmap}, by token"] = Variant(mapped, vmap=True, by_token=True)
     elif not plan.wide:
@@ -119,7 +139,7 @@ def _variants(plan: Plan, workload: str) -> list[Contender]:
             variants[f"{name}, in passes"] = variants[name]._replace(passes=_LANGUAGE_PASSES)
     if plan.wide:
         variants[f"{vmap}, compiled"] = Variant(
-            mapped, compile=True, vmap=True, by_token=workload == "two_hop"
+            mapped, compile=True, vmap=True, by_token=short_rows
         )
     if plan.backend == "gpu":
         variants |= {
@@ -142,6 +162,8 @@ def _fastest(contenders: Sequence[Contender]) -> Contender | None:
 
 
 def _against(measure: str, ours: Contender, rivals: Sequence[Contender]) -> Line:
+    if not (rivals := [c for c in rivals if c.rates or c.failure]):
+        return measure, "not run"
     best = _fastest(rivals)
     if best is None or not ours.rates:
         return measure, "failed"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PADDED_TWO_HOP, PADDED_LANGUAGE = 10, 128  # The authors' row lengths.
+TWO_HOPS = "two_hop", "two_hop_muon"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Plan:
     precision: str = "float32"
     wide: bool = False  # Many members side by side on one device.
     quick: bool = False
+    short: bool = False  # Of PyTorch's forms, only those with one process a core.
     deadline: float = math.inf  # On `time.monotonic`.
 
     @property
@@ -36,14 +38,14 @@ class Plan:
     def lanes(self, workload: str) -> int:
         """Members side by side in a wide cohort, and under `torch.func.vmap`."""
         if self.backend == "cpu":
-            return 8 if workload == "two_hop" and not self.wide else 2
-        return 256 if workload == "two_hop" else 64
+            return 8 if workload in TWO_HOPS and not self.wide else 2
+        return 256 if workload in TWO_HOPS else 64
 
     def stride(self, workload: str) -> int:
         """Updates in one call of the product. Losses are compared over the second stride."""
         if self.backend != "cpu":
             return 50
-        return (5 if self.quick else 50) if workload == "two_hop" else (1 if self.quick else 2)
+        return (5 if self.quick else 50) if workload in TWO_HOPS else (1 if self.quick else 2)
 
 
 class Variant(NamedTuple):

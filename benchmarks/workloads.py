@@ -5,7 +5,7 @@ from emergence_jax.settings import with_values
 from emergence_jax.tasks.composition.task import CompositionTask
 from emergence_jax.tasks.language.task import LanguageTask
 from emergence_jax.training.member import Member
-from emergence_jax.training.optimizer import AdamW
+from emergence_jax.training.optimizer import AdamW, Muon
 from emergence_jax.training.schedule import Train
 
 _TWO_HOP = Member(
@@ -13,6 +13,15 @@ _TWO_HOP = Member(
     Transformer(layers=2, heads=4, width=48),  # GPT-2, so with biases.
     AdamW(learning_rate=3e-3, beta2=0.98, weight_decay=0.5),
     Train(batch_size=512),
+)
+_MUON = Muon(
+    learning_rate=2e-2, weight_decay=0.4, beta2=0.98, warmup_steps=100, schedule="inverse_sqrt"
+)
+_MAIN_JOB = Member(  # As the default recipe trains it.
+    _TWO_HOP.task,
+    Transformer(layers=2, heads=4, width=48, bias=False, init_std=None),
+    _MUON,
+    Train(batch_size=512, average="auto"),
 )
 _LANGUAGE = Member(
     LanguageTask(mix=(0.2, 0.4, 0.4)),
@@ -24,6 +33,7 @@ _LANGUAGE = Member(
 _UNSCRAMBLING = {"task.eval.metrics": ("unscramble",), "task.eval.items": 48}
 WORKLOADS = {
     "two_hop": _TWO_HOP,
+    "two_hop_muon": _MAIN_JOB,
     "language": _LANGUAGE,
     "unscrambling": with_values(_LANGUAGE, _UNSCRAMBLING | {"train.batch_size": 16}),
 }
@@ -38,6 +48,8 @@ _GPT2 = Member(  # As Chang et al. train it.
 # Each with the members that an H100 trains side by side.
 ON_A_CARD = {
     "two_hop": (_TWO_HOP, 256),
+    # With `two_hop`'s own model, so that the two differ by the optimizer and its running mean.
+    "two_hop_muon": (Member(_TWO_HOP.task, _TWO_HOP.model, _MUON, _MAIN_JOB.train), 256),
     "two_hop_wide": (with_values(_TWO_HOP, _WIDE), 8),
     "language": (_LANGUAGE, 64),
     "gpt2": (_GPT2, 1),

@@ -7,15 +7,17 @@ import jax
 import numpy as np
 import optax
 import pytest
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from emergence_jax.models.predictor import Predictor
 from emergence_jax.models.transformer import Transformer
 from emergence_jax.tasks.composition.task import CompositionTask
 from emergence_jax.tasks.language.graph import GraphSettings
 from emergence_jax.tasks.language.task import LanguageTask
+from emergence_jax.training import member as pure
 from emergence_jax.training.member import Member
-from emergence_jax.training.optimizer import AdamW
+from emergence_jax.training.optimizer import AdamW, Muon
+from emergence_jax.training.packing import unpack
 from emergence_jax.training.schedule import Train
 from emergence_jax.training.task import Batch
 
@@ -71,3 +73,39 @@ def test_baselines_have_the_products_loss(case, monkeypatch):
         assert models.Lean.like(settings).loss(weights, padded).item() == expected
     elif importlib.util.find_spec("transformers"):
         assert models.gpt2(settings, weights, 10, torch.float32)[1](rows).item() == expected
+
+
+@pytest.mark.parametrize("members", [None, 2])
+def test_the_baselines_muon_makes_the_products_weights_and_running_mean(members, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    product, models, torch_muon = (
+        importlib.import_module(f"benchmarks.{name}")
+        for name in ("product", "torch_models", "torch_muon")
+    )
+    model, steps = Transformer(width=8, heads=2, layers=1, bias=False, init_std=None), 25
+    muon = Muon(0.02, weight_decay=0.4, beta2=0.98, warmup_steps=5, schedule="inverse_sqrt")
+    member = Member(CASES["two_hop"][0], model, muon, Train(batch_size=32, average="auto"))
+
+    def in_torch(packed):
+        flat = flatten_dict(unpack(packed, member.layout), sep="/")
+        return models.weights_of({f"weight/{path}": np.array(x) for path, x in flat.items()})
+
+    def baseline(packed):
+        weights = {
+            p: torch.stack([w] * members) if members else w for p, w in in_torch(packed).items()
+        }
+        return torch_muon.Muon(settings, weights, bool(members), torch.float32, compile=False)
+
+    snapshot = product.batches(member, steps) | product.settings(member)
+    settings, batches = models.settings_of(snapshot), models.batches_of(snapshot)
+    state, data = jax.jit(lambda: pure.init(member))(), pure.build(member)
+    step = jax.jit(lambda state, data, number: pure.step(member, state, data, number)[0])
+    theirs, loss = baseline(state.weights), models.Lean.like(settings, attention="sums").loss
+    loss = torch.func.vmap(loss, (0, None)) if members else loss
+    for number in range(steps):
+        state = step(state, data, number)
+        theirs(loss(theirs.weights, {name: rows[number] for name, rows in batches.items()}))
+    np.testing.assert_allclose(theirs.flat, baseline(state.weights).flat, atol=2e-4)
+    np.testing.assert_allclose(theirs.average, baseline(state.average).flat, atol=2e-4)
+    assert (theirs.flat - theirs.average).abs().max() > 2e-3
