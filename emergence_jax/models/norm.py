@@ -4,7 +4,7 @@ import flax.linen as nn
 from jax import Array
 from jaxtyping import Float
 
-from emergence_jax.ops.layers import standardise
+from emergence_jax.ops.norm import layer_norm
 
 
 class LayerNorm(nn.Module):
@@ -15,5 +15,6 @@ class LayerNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
         width = x.shape[-1]
-        y = standardise(x) * self.param("scale", nn.initializers.ones, width)
-        return y + self.param("bias", nn.initializers.zeros, width) if self.use_bias else y
+        scale = self.param("scale", nn.initializers.ones, width)
+        bias = self.param("bias", nn.initializers.zeros, width) if self.use_bias else None
+        return layer_norm(x, scale, bias)

@@ -1,6 +1,7 @@
-"""Norms, activations and products. A CPU is short of arithmetic, an accelerator of bandwidth."""
+"""Activations and products. A CPU is short of arithmetic, an accelerator of bandwidth."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,6 @@ from jaxtyping import Float
 
 from emergence_jax.ops.forms import Hardware, Operation
 
-_EPSILON = 1e-5
 _LINEAR = math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 
@@ -27,47 +27,6 @@ def _as_the_products(products: DTypeLike) -> DTypeLike:
 
 
 @Operation
-def standardise(x: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
-    """Rows of mean 0 and variance 1, in float32."""
-    x = x.astype(jnp.float32)
-    centred = x - x.mean(-1, keepdims=True)
-    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + _EPSILON)
-
-
-standardise.on(Hardware.ACCELERATOR)(jax.checkpoint(standardise.forms[Hardware.ANY]))
-
-
-@standardise.on(Hardware.CPU)
-def _standardise_by_products(x: Array) -> Array:
-    return _standardised(x.astype(jnp.float32))
-
-
-@jax.custom_vjp
-def _standardised(x: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
-    return _standardise(x)[0]
-
-
-def _standardise(x: Array) -> tuple[Array, tuple[Array, Array]]:
-    centred = x - _mean(x)
-    gain = jax.lax.rsqrt(_mean(centred**2) + _EPSILON)
-    y = centred * gain
-    return y, (y, gain)
-
-
-def _standardise_back(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array]:
-    y, gain = saved
-    return ((cotangent - _mean(cotangent) - y * _mean(cotangent * y)) * gain,)
-
-
-_standardised.defvjp(_standardise, _standardise_back)
-
-
-def _mean(x: Float[Array, "*N D"]) -> Float[Array, "*N 1"]:
-    """A CPU multiplies short rows by a vector faster than it reduces them."""
-    return x @ jnp.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
-
-
-@Operation
 def gelu(x: Float[Array, "*N"], approximate: bool) -> Float[Array, "*N"]:
     return jax.nn.gelu(x, approximate)
 
@@ -79,14 +38,25 @@ def _gelu_with_little_arithmetic(x: Array, approximate: bool) -> Array:
 
 
 @gelu.on(Hardware.ACCELERATOR)
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _gelu_recomputed(x: Array, approximate: bool) -> Array:
     """The gradient reads the input again, and nothing else is stored."""
+    if approximate:  # XLA knows this very formula, and has cuBLAS apply it to the product.
+        return jax.nn.gelu(x)
+    return _gelu_with_little_arithmetic(x.astype(jnp.float32), approximate).astype(x.dtype)
 
-    @jax.checkpoint
-    def in_float32(x: Array) -> Array:
-        return _gelu_with_little_arithmetic(x.astype(jnp.float32), approximate).astype(x.dtype)
 
-    return in_float32(x)
+def _recomputed_back(approximate: bool, x: Array, cotangent: Array) -> tuple[Array]:
+    """By gelu(x) = x + gelu(−x), which leaves the compiler nothing to keep from the forward pass.
+
+    `jax.checkpoint` would do so too, but it stores the sum of the layer's product and its bias.
+    """
+    g = cotangent.astype(jnp.float32)
+    _, back = jax.vjp(lambda x: _gelu_with_little_arithmetic(x, approximate), -x.astype(g.dtype))
+    return ((g - back(g)[0]).astype(x.dtype),)
+
+
+_gelu_recomputed.defvjp(lambda x, how: (_gelu_recomputed(x, how), x), _recomputed_back)
 
 
 @jax.custom_vjp

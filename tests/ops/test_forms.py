@@ -13,9 +13,10 @@ from emergence_jax.ops.decoding import attend_to_cache, empty_cache
 from emergence_jax.ops.embedding import rows_of
 from emergence_jax.ops.folded import argmax
 from emergence_jax.ops.forms import Hardware, tuned_for
-from emergence_jax.ops.layers import gelu, narrowing_product, standardise, stream_dtype
+from emergence_jax.ops.layers import gelu, narrowing_product, stream_dtype
 from emergence_jax.ops.loss import cross_entropy
 from emergence_jax.ops.multisets import same_multiset
+from emergence_jax.ops.norm import layer_norm
 
 pytestmark = pytest.mark.device
 
@@ -81,7 +82,10 @@ CASES = {
     argmax: [choosing(11), choosing(303)],
     gelu: [(lambda x, a=a: gelu(x, a), np.linspace(-12, 12, 241)) for a in (True, False)],
     narrowing_product: [(jax.vmap(narrowing_product), normal(2, 9, 16), normal(2, 16, 4))],
-    standardise: [(standardise, 3 * normal(2, 3, 12) + 2)],
+    layer_norm: [
+        (layer_norm, 3 * normal(2, 3, 12) + 2, *normal(2, 12)),
+        (lambda x, scale: layer_norm(x, scale, None), normal(5, 12), normal(12)),
+    ],
     stream_dtype: [(lambda x: x.astype(stream_dtype(x.dtype)), normal(5))],
     cross_entropy: [scoring(30, 11), scoring(1101, 1003)],
     same_multiset: [(lambda x: x * same_multiset(*jnp.array(integers(2, 2, 50, 4))), normal(50))],
