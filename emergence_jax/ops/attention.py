@@ -1,7 +1,6 @@
 """Causal attention. H heads of width d make up D."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +36,10 @@ def attend(
 def _with_narrow_scores(
     q: Array, k: Array, v: Array, heads: int, segments: Array | None, dropout: Dropout | None
 ) -> Array:
-    """Scores and weights are stored in the precision of their factors."""
+    """Scores and weights are stored in the precision of their factors.
+
+    Each factor is transposed once. Without the barriers, the gradient transposes them again.
+    """
     shape, visible = q.shape, _visible(q.shape[1], k.shape[1], segments)
     d = shape[-1] // heads
     q, k, v = (x.reshape(len(x), -1, heads, d).swapaxes(1, 2) for x in (q * d**-0.5, k, v))
@@ -49,7 +51,7 @@ def _with_narrow_scores(
 
 @jax.custom_vjp
 def _softmax(scores: Float[Array, "B H S T"], visible: Bool[Array, "..."]) -> Array:
-    """In float32, but its gradient reads only the rounded result."""
+    """In float32, but its gradient reads only the rounded result. XLA would skip the rounding."""
     masked = jnp.where(visible, scores.astype(jnp.float32), -jnp.inf)
     return jax.lax.optimization_barrier(jax.nn.softmax(masked).astype(scores.dtype))
 
@@ -124,10 +126,8 @@ def _in_fused_loops(
     def by_head(x: Float[Array, "B D"]) -> Float[Array, "B H d"]:
         return x.reshape(len(x), heads, -1).astype(jnp.float32)
 
-    scores = [(by_head(q) * by_head(k)).sum(-1) * (q.shape[-1] // heads) ** -0.5 for k in keys]
-    top = jax.lax.stop_gradient(reduce(jnp.maximum, scores))
-    powers = [jnp.exp(score - top) for score in scores]
-    weights = [power / sum(powers) for power in powers]
-    weights = weights if dropout is None else list(dropout(jnp.stack(weights)))
+    scores = jnp.stack([(by_head(q) * by_head(k)).sum(-1) for k in keys])
+    weights = jax.nn.softmax(scores * (q.shape[-1] // heads) ** -0.5, axis=0)
+    weights = weights if dropout is None else dropout(weights)
     terms = [w[..., None] * by_head(v) for w, v in zip(weights, values, strict=True)]
     return sum(terms[1:], terms[0]).reshape(q.shape).astype(q.dtype)

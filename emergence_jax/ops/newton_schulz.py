@@ -14,6 +14,23 @@ _STEPS_ON_THE_GRAM = 5
 
 
 @Operation
+def as_factor(matrix: Float[Array, "*N"]) -> Float[Array, "*N"]:
+    """The matrix in the precision in which `orthogonalise` multiplies."""
+    return matrix
+
+
+@as_factor.on(Hardware.ACCELERATOR)
+def _rounded_and_stored(matrix: Array) -> Array:
+    """Only the direction matters, so rounding does no harm. A float32 run keeps its precision.
+
+    It is stored flat, so that the compiler cannot move a later transpose onto float32 arrays.
+    """
+    exact = jax.config.jax_default_matmul_precision == "highest"  # type: ignore[attr-defined]
+    flat = matrix.ravel().astype(matrix.dtype if exact else jnp.bfloat16)
+    return jax.lax.optimization_barrier(flat).reshape(matrix.shape)
+
+
+@Operation
 def orthogonalise(matrices: Float[Array, "K M N"], steps: int) -> Float[Array, "K M N"]:
     """Moves each matrix's singular values towards 1, and keeps its singular vectors."""
     return _iterated(_normalised(matrices), steps)
@@ -21,10 +38,8 @@ def orthogonalise(matrices: Float[Array, "K M N"], steps: int) -> Float[Array, "
 
 @orthogonalise.on(Hardware.ACCELERATOR)
 def _in_bfloat16(matrices: Array, steps: int) -> Array:
-    """Only the direction matters, so rounding does no harm. A float32 run keeps its precision."""
-    exact = jax.config.jax_default_matmul_precision == "highest"  # type: ignore[attr-defined]
-    rounded = _normalised(matrices).astype(matrices.dtype if exact else jnp.bfloat16)
-    return _iterated(rounded, steps).astype(matrices.dtype)
+    x = as_factor(_normalised(matrices.astype(jnp.float32)))
+    return _iterated(x, steps).astype(matrices.dtype)
 
 
 @orthogonalise.on(Hardware.CPU)

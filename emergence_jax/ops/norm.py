@@ -38,7 +38,7 @@ def _with_nothing_stored(x: Array, scale: Array, bias: Array | None) -> Array:
 def _back_in_two_passes(
     saved: tuple[Array, Array, Array | None], cotangent: Array
 ) -> tuple[Array, Array, Array | None]:
-    """One pass takes four means of each row, none of which waits for another. One does the rest."""
+    """The first takes four means of each row at once. The second makes all three gradients."""
     x, scale, bias = saved
     count, width = x.size // len(scale), len(scale)
     rows = max(rows for rows in range(1, _ROWS_A_SUM + 1) if count % rows == 0)

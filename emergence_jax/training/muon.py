@@ -9,7 +9,7 @@ import optax
 from jax import Array
 from jaxtyping import Float
 
-from emergence_jax.ops.newton_schulz import orthogonalise
+from emergence_jax.ops.newton_schulz import as_factor, orthogonalise
 
 Scalar = float | Float[Array, ""]
 
@@ -34,13 +34,15 @@ def muon(rate: Scalar, momentum: Scalar, decay: Scalar, steps: int) -> optax.Gra
 
 
 def _directions(matrices: Any, steps: int) -> Any:
-    leaves, structure = jax.tree.flatten(matrices)
+    leaves, structure = jax.tree.flatten(jax.tree.map(as_factor, matrices))
     by_shape = defaultdict(list)
     for i, matrix in enumerate(leaves):
         by_shape[min(matrix.shape), max(matrix.shape)].append(i)
     for shape, places in by_shape.items():
-        stack = jnp.stack([leaves[i] if leaves[i].shape == shape else leaves[i].T for i in places])
-        stack = orthogonalise(stack, steps) * (_ADAMW_UPDATE_RMS * shape[1] ** 0.5)
-        for i, matrix in zip(places, stack, strict=True):
-            leaves[i] = matrix if leaves[i].shape == shape else matrix.T
+        wide = [leaves[i] if leaves[i].shape == shape else leaves[i].T for i in places]
+        # `jnp.stack` would put its axis before that of the members, which then costs a transpose.
+        stack = jnp.concatenate(wide).reshape(-1, *shape)
+        for i, matrix in zip(places, orthogonalise(stack, steps), strict=True):
+            direction = matrix if leaves[i].shape == shape else as_factor(matrix.T)
+            leaves[i] = direction.astype(jnp.float32) * (_ADAMW_UPDATE_RMS * shape[1] ** 0.5)
     return jax.tree.unflatten(structure, leaves)

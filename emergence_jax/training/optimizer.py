@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 from emergence_jax.errors import UsageError
 from emergence_jax.settings import Settings, setting
 from emergence_jax.training.muon import muon
-from emergence_jax.training.packing import Packed
+from emergence_jax.training.packing import Packed, pack
 
 Rate = Float[Array, ""]
 
@@ -87,7 +87,7 @@ class Optimizer(Settings, ABC):
     def transformation(self, rate: Rate) -> optax.GradientTransformationExtraArgs:
         if self.clip_norm is None:
             return optax.chain(optax.identity(), self.build(rate))
-        return optax.chain(optax.clip_by_global_norm(self.clip_norm), self.build(rate))
+        return optax.chain(_clipping(self.clip_norm), self.build(rate))
 
 
 @dataclass(frozen=True)
@@ -156,6 +156,16 @@ def with_current_hyperparameters(state: optax.OptState, fresh: optax.OptState) -
         return old._replace(hyperparams=new.hyperparams) if injects(old) else old
 
     return jax.tree.map(current, state, fresh, is_leaf=injects)
+
+
+def _clipping(most: float) -> optax.GradientTransformation:
+    """`optax.clip_by_global_norm`, with two sums for the norm where that has one for each array."""
+
+    def clipped(gradients: Any, _: Any) -> Any:
+        norm = optax.tree.norm(gradients if isinstance(gradients, Packed) else pack(gradients))
+        return jax.tree.map(lambda g: jax.lax.select(norm < most, g, g / norm * most), gradients)
+
+    return optax.stateless(clipped)
 
 
 def _matrices(params: Any) -> Any:

@@ -16,6 +16,7 @@ from emergence_jax.ops.forms import Hardware, tuned_for
 from emergence_jax.ops.layers import gelu, narrowing_product, stream_dtype
 from emergence_jax.ops.loss import cross_entropy
 from emergence_jax.ops.multisets import same_multiset
+from emergence_jax.ops.newton_schulz import as_factor, orthogonalise
 from emergence_jax.ops.norm import layer_norm
 
 pytestmark = pytest.mark.device
@@ -84,7 +85,12 @@ CASES = {
     narrowing_product: [(jax.vmap(narrowing_product), normal(2, 9, 16), normal(2, 16, 4))],
     layer_norm: [
         (layer_norm, 3 * normal(2, 3, 12) + 2, *normal(2, 12)),
-        (lambda x, scale: layer_norm(x, scale, None), normal(5, 12), normal(12)),
+        (lambda x, scale: layer_norm(x, scale, None), normal(1030, 12), normal(12)),
+    ],
+    as_factor: [(as_factor, normal(3, 5))],
+    orthogonalise: [
+        (lambda x, n=steps: orthogonalise(jax.lax.stop_gradient(x), n), normal(2, 4, columns))
+        for columns, steps in [(6, 2), (16, 2), (16, 7)]
     ],
     stream_dtype: [(lambda x: x.astype(stream_dtype(x.dtype)), normal(5))],
     cross_entropy: [scoring(30, 11), scoring(1101, 1003)],
@@ -159,6 +165,18 @@ def test_the_references_are_those_of_flax_and_optax():
     with tuned_for(Hardware.ANY):
         for theirs, ours, *arguments in twins:
             assert_close(everything(ours, arguments), everything(theirs, arguments))
+
+
+def test_an_accelerator_orthogonalises_in_bfloat16_unless_the_run_is_in_float32():
+    matrices = 1e-4 * normal(3, 12, 48)
+    with tuned_for(Hardware.ANY), jax.default_matmul_precision("highest"):
+        exact = orthogonalise(matrices, 5)
+    with tuned_for(Hardware.ACCELERATOR):
+        rounded = jax.jit(lambda x: orthogonalise(as_factor(x), 5))(matrices)
+        with jax.default_matmul_precision("highest"):
+            assert as_factor(matrices).dtype == jnp.float32
+    assert rounded.dtype == jnp.bfloat16
+    assert np.linalg.norm(np.float32(rounded) - exact) < 0.1 * np.linalg.norm(exact)
 
 
 def test_the_choice_reaches_inside_jit_and_only_a_gpu_may_scatter(monkeypatch):
