@@ -91,12 +91,27 @@ class Muon:
         return [part.reshape(self.members, -1) for part in (square, up.mT, down)]
 
     def _orthogonal(self, x: Tensor) -> Tensor:
-        a, b, c = _NEWTON_SCHULZ
+        (a, b, c), steps = _NEWTON_SCHULZ, self.settings["newton_schulz_steps"]
         x = (x / (x.norm(dim=(1, 2), keepdim=True) + _EPSILON)).to(self.dtype)
-        for _ in range(self.settings["newton_schulz_steps"]):
-            gram = x @ x.mT
-            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        if x.is_cpu and x.shape[2] >= 2 * x.shape[1]:
+            x = _product_of_factors(x @ x.mT, steps) @ x
+        else:
+            for _ in range(steps):
+                gram = x @ x.mT
+                x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
         return x.float() * (_UPDATE_RMS * math.sqrt(x.shape[2]))
+
+
+def _product_of_factors(gram: Tensor, steps: int) -> Tensor:
+    """The product's shortcut on a CPU: the steps run on XXᵀ, which is smaller than a wide X."""
+    a, b, c = _NEWTON_SCHULZ
+    diagonal = a * torch.eye(gram.shape[1])
+    product = factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c) + diagonal
+    for _ in range(steps - 1):
+        gram = factor @ gram @ factor
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c) + diagonal
+        product = factor @ product
+    return product
 
 
 def _kind(path: str) -> str:
