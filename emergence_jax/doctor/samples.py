@@ -13,10 +13,11 @@ from emergence_jax.ops.decoding import Cache, attend_to_cache, empty_cache
 from emergence_jax.ops.embedding import rows_of
 from emergence_jax.ops.folded import argmax
 from emergence_jax.ops.forms import Operation
-from emergence_jax.ops.layers import gelu, narrowing_product, standardise, stream_dtype
+from emergence_jax.ops.layers import gelu, narrowing_product, stream_dtype
 from emergence_jax.ops.loss import cross_entropy
 from emergence_jax.ops.multisets import same_multiset
-from emergence_jax.ops.newton_schulz import orthogonalise
+from emergence_jax.ops.newton_schulz import as_factor, orthogonalise
+from emergence_jax.ops.norm import layer_norm
 
 # A function that calls an operation, and then the arguments to differentiate it by.
 Sample = tuple[Any, ...]
@@ -92,9 +93,13 @@ SAMPLES: dict[Operation, list[Sample]] = {
     argmax: [_choosing(11), _choosing(303)],
     gelu: [(lambda x, a=a: gelu(x, a), np.linspace(-12, 12, 241)) for a in (True, False)],
     narrowing_product: [(jax.vmap(narrowing_product), normal(2, 9, 16), normal(2, 16, 4))],
-    standardise: [(standardise, 3 * normal(2, 3, 12) + 2)],
+    layer_norm: [
+        (layer_norm, 3 * normal(2, 3, 12) + 2, *normal(2, 12)),
+        (lambda x, scale: layer_norm(x, scale, None), normal(1030, 12), normal(12)),
+    ],
     stream_dtype: [(lambda x: x.astype(stream_dtype(x.dtype)), normal(5))],
     cross_entropy: [_scoring(30, 11), _scoring(1101, 1003)],
     same_multiset: [(lambda x: x * same_multiset(*jnp.array(integers(2, 2, 50, 4))), normal(50))],
+    as_factor: [(as_factor, normal(3, 5))],
     orthogonalise: [_orthogonalising(16, 5), _orthogonalising(64, 5), _orthogonalising(64, 7)],
 }

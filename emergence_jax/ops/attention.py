@@ -36,19 +36,24 @@ def attend(
 def _with_narrow_scores(
     q: Array, k: Array, v: Array, heads: int, segments: Array | None, dropout: Dropout | None
 ) -> Array:
-    """Scores and weights are stored in the precision of their factors."""
+    """Scores and weights are stored in the precision of their factors.
+
+    Each factor is transposed once. Without the barriers, the gradient transposes them again.
+    """
     shape, visible = q.shape, _visible(q.shape[1], k.shape[1], segments)
-    q, k, v = (x.reshape(len(x), -1, heads, shape[-1] // heads) for x in (q, k, v))
-    weights = _softmax(jnp.einsum("bshd,bthd->bhst", q * q.shape[-1] ** -0.5, k), visible)
+    d = shape[-1] // heads
+    q, k, v = (x.reshape(len(x), -1, heads, d).swapaxes(1, 2) for x in (q * d**-0.5, k, v))
+    q, k, v = jax.lax.optimization_barrier((q, k, v))
+    weights = _softmax(q @ k.mT, visible)
     weights = weights if dropout is None else dropout(weights)
-    return jnp.einsum("bhst,bthd->bshd", weights, v).reshape(shape)
+    return jax.lax.optimization_barrier(weights @ v).swapaxes(1, 2).reshape(shape)
 
 
 @jax.custom_vjp
 def _softmax(scores: Float[Array, "B H S T"], visible: Bool[Array, "..."]) -> Array:
-    """In float32, but its gradient reads only the rounded result."""
+    """In float32, but its gradient reads only the rounded result. XLA would skip the rounding."""
     masked = jnp.where(visible, scores.astype(jnp.float32), -jnp.inf)
-    return jax.nn.softmax(masked).astype(scores.dtype)
+    return jax.lax.optimization_barrier(jax.nn.softmax(masked).astype(scores.dtype))
 
 
 def _softmax_back(weights: Array, cotangent: Array) -> tuple[Array, None]:

@@ -26,6 +26,7 @@ from emergence_jax.ops.attention import attend
 from emergence_jax.ops.decoding import empty_cache
 from emergence_jax.ops.forms import Hardware, tuned_for
 from emergence_jax.ops.loss import cross_entropy
+from emergence_jax.ops.newton_schulz import as_factor, orthogonalise
 
 pytestmark = pytest.mark.device
 
@@ -86,6 +87,18 @@ def test_the_references_are_those_of_flax_and_optax():
     with tuned_for(Hardware.ANY):
         for theirs, ours, *arguments in twins:
             assert distance(results(ours, arguments), results(theirs, arguments)) <= 2e-5
+
+
+def test_an_accelerator_orthogonalises_in_bfloat16_unless_the_run_is_in_float32():
+    matrices = 1e-4 * normal(3, 12, 48)
+    with tuned_for(Hardware.ANY), jax.default_matmul_precision("highest"):
+        exact = orthogonalise(matrices, 5)
+    with tuned_for(Hardware.ACCELERATOR):
+        rounded = jax.jit(lambda x: orthogonalise(as_factor(x), 5))(matrices)
+        with jax.default_matmul_precision("highest"):
+            assert as_factor(matrices).dtype == jnp.float32
+    assert rounded.dtype == jnp.bfloat16
+    assert np.linalg.norm(np.float32(rounded) - exact) < 0.1 * np.linalg.norm(exact)
 
 
 def test_the_choice_reaches_inside_jit_and_only_a_gpu_may_scatter(monkeypatch):
