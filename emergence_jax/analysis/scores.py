@@ -15,6 +15,7 @@ PROBES = ("probe", "main")  # The roles of the members that a threshold is found
 WIDER, PILOT = "wider", "pilot"
 CHECKS = ("more_steps", WIDER)  # Those of the stronger models.
 DIVERGED, NAN, STOPPED = "diverged", "NaN", "stopped early"  # Why a member is left out.
+_LATELY = 0.8  # Of a member's steps.
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,12 @@ def scored(
     curves = curves[curves.index <= budget].replace([np.inf, -np.inf], np.nan)
     if question.of == STEP or settings["train.stop.metric"] == question.metric:
         score = members["member"].map(curves.min() if question.falls else curves.max())
+    elif settings["search.settle"]:
+        ends = zip(members["member"], np.minimum(members["step"], budget), strict=True)
+        score = pd.Series([_lately(curves[name], end) for name, end in ends], members.index, float)
     else:
-        last = (
-            curves[name].get(step)
-            if step <= budget
-            else curves[name].ffill().get(curves.index.max())
-            for name, step in zip(members["member"], members["step"], strict=True)
-        )
-        score = pd.Series(list(last), members.index, float)
+        ends = zip(members["member"], members["step"], strict=True)
+        score = pd.Series([curves[name].get(end) for name, end in ends], members.index, float)
     valid = members["valid"].ne(False)
     margin = margins_of(tables, score.where(valid), question)
     # An onset is at least bounded by a stop. A last score would have changed with more training.
@@ -122,6 +121,13 @@ def scored(
         passed=margin >= 0,
         left_out=np.select(list(reasons.values()), list(reasons), ""),
     )
+
+
+def _lately(curve: pd.Series, end: float) -> float:
+    """The median of the last evaluations. With no cool-down, one alone is too noisy for a drift."""
+    steps = curve.index[curve.index <= end]
+    values = curve[steps[steps >= _LATELY * steps.max()]].dropna()
+    return values.median() if len(values) else np.nan
 
 
 def margins_of(tables: Tables, scores: Any, question: Question) -> np.ndarray:

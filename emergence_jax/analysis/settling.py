@@ -102,7 +102,10 @@ def stage_at(
     before = earlier.loc[near.index]
     gain = near["margin"].clip(-2 * NEAR, 2 * NEAR) - before["margin"].clip(-2 * NEAR, 2 * NEAR)
     within = near["margin"].clip(-NEAR, NEAR) - before["margin"].clip(-NEAR, NEAR)
-    drift = within.mean() / slope if threshold or not before["passed"].all() else 0.0
+    # Members far below the level gain much faster than the threshold moves.
+    weights = np.exp(-((near["margin"].clip(-NEAR, NEAR) - within / 2) ** 2) / 2)
+    mean_gain = (weights * within).sum() / (weights.sum() or np.nan)
+    drift = mean_gain / slope if threshold or not before["passed"].all() else 0.0
     failing = near[~near["passed"]]
     loss = tables.curves("loss", failing).mean(axis=1)
     now, then = (loss.asof(steps) if len(loss) else np.nan for steps in (budget, budget // 2))
@@ -165,10 +168,10 @@ def hundred_epochs(tables: Tables, stage: Stage, question: Question, batch_size:
     return start + 100 * stage.threshold / batch_size
 
 
-def share_needed(stage: Stage, stronger: pd.DataFrame) -> float:
+def share_needed(stage: Stage, stronger: pd.DataFrame, cautious: bool = True) -> float:
     """The share of the threshold that stronger models need, which were tried a little below it.
 
-    It is raised by its standard error, so that members' scatter is seldom taken for a gain.
+    If `cautious`, it is raised by its standard error, so that scatter is seldom taken for a gain.
     """
     if stronger.empty or (stronger := at(stronger, {"left_out": ""})).empty or not stage.slope > 0:
         return np.nan
@@ -179,5 +182,5 @@ def share_needed(stage: Stage, stronger: pd.DataFrame) -> float:
             - members["margin"].clip(-NEAR, NEAR) / stage.slope
         )
 
-    error = needs(stage.near).std() / np.sqrt(len(stronger))
+    error = cautious * needs(stage.near).std() / np.sqrt(len(stronger))
     return float(np.exp(needs(stronger).mean() + error) / stage.threshold)

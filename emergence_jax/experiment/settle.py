@@ -30,7 +30,7 @@ from emergence_jax.experiment.asker import Asker
 _GUESSED_STRIDE, _BLIND_STRIDE, _LONGEST_STRIDE = 1.25, 2.0, 4.0  # Outwards, from pair to pair.
 # The widest gaps with which to double the budget, to stop, and to stop where scores jump.
 _ROUGH, _FINE, _FINEST = 1.5, 1.2, 1.1
-_LEAST_REACH, _MOST_REACH = 0.03, 0.15  # Of a pair on either side of its aim, in logarithms.
+_LEAST_REACH, _MOST_REACH = 0.03, 0.1  # Of a pair on either side of its aim, in logarithms.
 _MOST_MEMBERS = 16  # That may be added at one budget.
 # Shares of the first loss. A member lacks steps, and not data, above the first, or above the
 # second while its loss still falls.
@@ -66,9 +66,9 @@ def settle(point: Asker, tables: Tables, asked: pd.DataFrame, start: float | Non
         changes = recipe.for_size(settings, start or point.usual_value) | {
             "train.steps": settings["train.steps"]
         }
-        stride = _GUESSED_STRIDE if start else _BLIND_STRIDE
-        aim = (start or point.usual_value) * math.sqrt(stride)
-        return _pair(point, 0, aim, math.log(stride) / 2, changes, 0)
+        # A pair goes on as one, so it lies close together wherever it may be near the threshold.
+        reach = math.log(_GUESSED_STRIDE) / 4 if start else math.log(_BLIND_STRIDE) / 2
+        return _pair(point, 0, (start or point.usual_value) * math.exp(reach), reach, changes, 0)
     probes = settling.current(asked[asked["role"].isin(PROBES)])
     search = _Search(point, tables, asked, probes, ask(tables, settings, probes))
     stage = settling.stage_at(tables, probes, search.question, settings, int(probes["steps"].max()))
@@ -119,8 +119,8 @@ def _placed(search: _Search, stage: Stage, start: float | None) -> list[Request]
     above, below = values[values > stage.threshold], values[values < stage.threshold]
     gap, (low, high) = above.min() / below.max(), stage.bracket
     early = stage.budget < settings["train.steps"] << settling.LEAST_DOUBLINGS
-    # Members for precision are added only once more steps seem to change little.
-    finishing = not early and not stage.stirring and not stage.drift > settling.MOST_DRIFT
+    # Members are added only once more steps may change little. A few cannot tell how little.
+    finishing = not early and not stage.stirring and not stage.drift > 2 * settling.MOST_DRIFT
     finishing |= 2 * stage.budget > settings["search.most_steps"]
     if gap > (_ROUGH if not finishing else _FINEST if stage.jumps else _FINE):
         aim = stage.threshold if search.point.shares_program else below.max() * math.sqrt(gap)
@@ -271,15 +271,21 @@ def _widened(search: _Search, stage: Stage) -> list[Request]:
     ):
         return []
     width = (settings | stage.near["changes"].iloc[0])[recipe.WIDTH]
-    # Width buys steps, so half of them are a fair match.
+    # Width buys steps, so half of them are a fair match. A quarter show whether it buys anything.
     changes = search.recipe | {recipe.WIDTH: 2 * width, "train.steps": stage.budget // 2}
+    trial = stage.budget // 4
     wider = at(
         search.asked, {"role": WIDER, "recipe": search.number, "asked_for": asked_for(settings)}
     )
     if wider.empty:
         aim = settling.CLEARLY_LESS * stage.threshold
+        changes["train.steps"] = trial
         return _pair(point, len(search.asked), aim, 0, changes, search.number, WIDER)
     wider = scored(search.tables, wider, search.question, settings)
+    if wider["steps"].max() == trial and (wider["status"] == "done").all():
+        then = settling.stage_at(search.tables, search.probes, search.question, settings, trial)
+        if not settling.share_needed(then, wider, cautious=False) >= settling.CLEARLY_LESS:
+            return _continued(search, wider, stage.budget // 2)
     needs = settling.share_needed(stage, wider)
     if not (
         free and needs < settling.CLEARLY_LESS and width < settings[recipe.WIDTH] << _MOST_WIDENINGS
