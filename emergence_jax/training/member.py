@@ -118,8 +118,8 @@ def step(
 def _horizon(member: Member, updates: Int[Array, ""], rate: Float[Array, ""]) -> Float[Array, ""]:
     """Over how many of the latest updates the running mean reaches.
 
-    "auto" is a tenth of them. But weights that decay renew themselves in 1 / (rate × decay) updates,
-    and a mean over that long mixes models that have little in common.
+    "auto" is a tenth of them. But weights that decay renew themselves in 1 / (rate × decay)
+    updates, and a mean over that long mixes models that have little in common.
     """
     if isinstance(member.train.average, int):
         return jnp.minimum(updates, member.train.average).astype(jnp.float32)
