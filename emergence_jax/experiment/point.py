@@ -20,7 +20,7 @@ from emergence_jax.training.task import TASK_AT_WORK
 
 _SEEDS = ("data_seed", "init_seed")
 _MOST_SHRINKS = 24
-_USUAL_DOUBLINGS = 3
+_USUAL_DOUBLINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,10 +178,10 @@ class Point:
         )
         values = [start or self.usual_value, *(() if guided else self.between)]
         middle, *ends = (self.member(self.request(0, value)) for value in values)
-        if search.settle:  # Most thresholds settle after three or four doublings.
-            steps = {"train.steps": middle.train.steps << _USUAL_DOUBLINGS}
-            recipe = for_size(self.settings, start) | steps
-            return [with_values(middle, recipe)] * (ENOUGH_MEMBERS + 2)
+        if search.settle:  # The wider pair and those that are left behind cost about four more.
+            steps = min(middle.train.steps << _USUAL_DOUBLINGS, search.most_steps)
+            recipe = for_size(self.settings, start) | {"train.steps": steps}
+            return [with_values(middle, recipe)] * (ENOUGH_MEMBERS + 4)
         return [middle] * (search.rounds * search.probes_per_round - len(ends)) + ends
 
     def task_at_work(self) -> AbstractContextManager[Any]:
