@@ -38,7 +38,7 @@ def two_hop_muon(plan: Plan) -> Section:
     compete(plan, "two_hop_muon", field)
     measure = "The main job's step, member-steps a second, against best PyTorch"
     text = (
-        "2-Hop at n = 24 as the main job trains it: 2 layers, 4 heads and width 48 without biases, "
+        "2-Hop at n = 24 as the main job trains it: 2 layers, one head and width 48 without biases, "
         "at batch 512, with Muon and a running mean of the weights."
     )
     headlines = [_against(measure, ours, variants)]

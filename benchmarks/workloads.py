@@ -15,11 +15,11 @@ _TWO_HOP = Member(
     Train(batch_size=512),
 )
 _MUON = Muon(
-    learning_rate=2e-2, weight_decay=0.4, beta2=0.98, warmup_steps=100, schedule="inverse_sqrt"
+    learning_rate=2e-2, weight_decay=0.6, beta2=0.98, warmup_steps=100, schedule="inverse_sqrt"
 )
 _MAIN_JOB = Member(  # As the default recipe trains it.
     _TWO_HOP.task,
-    Transformer(layers=2, heads=4, width=48, bias=False, init_std=None),
+    Transformer(layers=2, heads=1, width=48, bias=False, init_std=None),
     _MUON,
     Train(batch_size=512, average="auto"),
 )

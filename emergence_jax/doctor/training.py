@@ -1,4 +1,4 @@
-"""A short training of the main job's model, through the engine that a sweep uses."""
+"""A short training of a small transformer on 2-Hop, through the engine that a sweep uses."""
 
 import time
 from functools import cache

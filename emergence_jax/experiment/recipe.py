@@ -88,7 +88,7 @@ def alternatives(settings: Mapping[str, Any]) -> list[Labels]:
         {RATE: 1 / 4, DECAY: 1 / 10},
         {DECAY: 3},
     ]
-    if settings[WIDTH] % (4 * settings.get(HEADS, 1)) == 0:
+    if settings[WIDTH] % (8 * settings.get(HEADS, 1)) == 0:  # Rotary heads must stay even.
         factors.append({HEADS: 4})
     return [
         {path: settings[path] * factor for path, factor in changes.items()}

@@ -159,8 +159,9 @@ def _outwards(search: _Search, stage: Stage, start: float | None) -> list[Reques
     reach, sized = abs(math.log(aim / edge)) / 3, recipe.for_size(settings, aim)
     present, decay = settings | search.recipe, recipe.DECAY
     grown = {p: v for p, v in sized.items() if p != decay and v > present[p]}
+    if decay in sized and sized[decay] < present[decay] / (1 if grown else 2):
+        grown[decay] = sized[decay]
     if grown and aim > edge:
-        grown |= {decay: min(sized[decay], present[decay])} if decay in sized else {}
         changes = search.recipe | grown | {"train.steps": stage.budget}
         pair = _pair(search.point, len(search.asked), aim, reach, changes, search.number + 1)
     else:

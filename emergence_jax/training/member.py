@@ -123,7 +123,8 @@ def _horizon(member: Member, updates: Int[Array, ""], rate: Float[Array, ""]) ->
     """
     if isinstance(member.train.average, int):
         return jnp.minimum(updates, member.train.average).astype(jnp.float32)
-    renewal = 1 / (rate * getattr(member.optimizer, "weight_decay", 0.0))
+    decay = getattr(member.optimizer, "weight_decay", None)
+    renewal = jnp.inf if decay is None else 1 / (rate * decay)
     return jnp.maximum(jnp.minimum(updates / 10, _OF_A_RENEWAL * renewal), 1)
 
 

@@ -4,15 +4,18 @@ import itertools
 import signal
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import tiny
 
 from benchmarks.settling import LAWS, Law, limit, searched, tables_of
 from emergence_jax import Run
 from emergence_jax.analysis.findings import analyse
+from emergence_jax.analysis.tables import Tables
 from emergence_jax.cli import main
 from emergence_jax.config.source import Source
 from emergence_jax.config.sweep import resolve
+from emergence_jax.experiment.recipe import alternatives
 from emergence_jax.sweep.interrupts import Interrupted
 from emergence_jax.sweep.trainer import Trainer
 
@@ -60,6 +63,37 @@ def test_a_wider_model_that_needs_less_is_taken_unless_the_width_is_written(writ
     (size,) = searched(law, 0, [32], **written).sizes
     assert (size.get("model.width"), size["flags"]) == (width, flags)
     assert size["value"] == pytest.approx(limit(32) * (1.35 if written else 1), rel=0.06)
+
+
+@pytest.mark.parametrize(("wider", "share"), [(0.0, 4), (0.3, 2)])
+def test_a_wider_pair_goes_on_only_if_it_is_ahead(wider, share):
+    law = Law(lambda steps, n: 0.3 + 0 * steps, wider=wider)
+    steps = tables_of(law, 0, [32], **{"model.width": 48}).requests.groupby("role")["steps"].max()
+    assert steps["wider"] * share == steps["probe"]
+
+
+def test_the_decay_falls_as_a_search_climbs_under_a_written_batch():
+    written = {"train.batch_size": 32, "model.width": 48, "search.start": 200}
+    (size,) = searched(Law(lambda steps, n: 0 * steps), 0, [45], **written).sizes
+    epochs = 32 / (0.02 * size["optimizer.weight_decay"] * size["value"])
+    assert 2 < epochs < 18
+
+
+def test_one_noisy_evaluation_does_not_move_a_threshold():
+    tables = tables_of(POWER, 0, [64])
+    (clean,) = analyse(tables).answers[0].sizes
+    rows = tables.metrics
+    before = [rows.assign(step=rows["step"] * share // 10) for share in (8, 9)]
+    spoilt = rows.assign(value=rows["value"].mask(rows["metric"] == "id_accuracy", 0.0))
+    metrics = pd.concat([part[rows["step"] > 1] for part in before] + [spoilt], ignore_index=True)
+    noisy = Tables(**vars(tables) | {"metrics": metrics, "_curves": {}})
+    assert analyse(noisy).answers[0].sizes[0]["value"] == pytest.approx(clean["value"])
+
+
+@pytest.mark.parametrize(("width", "heads"), [(48, [4]), (20, [])])
+def test_a_pilot_tries_more_heads_where_they_divide_the_width(width, heads):
+    settings = settings_of(**QUESTION, **{"model.width": width, "model.positions": "rotary"})
+    assert [one["model.heads"] for one in alternatives(settings) if "model.heads" in one] == heads
 
 
 def test_the_first_members_to_end_a_round_do_not_hide_the_threshold():

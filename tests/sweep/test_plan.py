@@ -82,7 +82,7 @@ def test_a_dry_run_refuses_bad_data_unless_it_says_that_it_built_only_some(
 def test_a_dry_run_of_a_search_that_settles_gives_ranges(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(Forecast, "seconds_here", lambda _: 1200)
     monkeypatch.setattr(Forecast, "seconds_to_compile", lambda _: 0)
-    assert tiny.sweep(tmp_path, "task.n=15,19", "--dry-run", config="k_coverage:settled") == 0
+    assert tiny.sweep(tmp_path, "task.n=15,19", "--dry-run", config="k_coverage") == 0
     said = capsys.readouterr().out
     assert "roughly 10 minutes to 40 minutes." in said
     assert re.search(r"On one H100 .* roughly \d+ \w+ to \d+ \w+\.", said)
