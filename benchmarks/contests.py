@@ -38,8 +38,8 @@ def two_hop_muon(plan: Plan) -> Section:
     compete(plan, "two_hop_muon", field)
     measure = "The main job's step, member-steps a second, against best PyTorch"
     text = (
-        "2-Hop at n = 24 as the main job trains it: 2 layers, one head and width 48 without biases, "
-        "at batch 512, with Muon and a running mean of the weights."
+        "2-Hop at n = 24 as the main job trains it: 2 layers, one head and width 48 without "
+        "biases, at batch 512, with Muon and a running mean of the weights."
     )
     headlines = [_against(measure, ours, variants)]
     return _section(plan, text, "Member-steps a second", 1, field, headlines)
