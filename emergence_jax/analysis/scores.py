@@ -104,7 +104,7 @@ def scored(
     if question.of == STEP or settings["train.stop.metric"] == question.metric:
         score = members["member"].map(curves.min() if question.falls else curves.max())
     elif settings["search.settle"]:
-        ends = zip(members["member"], np.minimum(members["step"], budget), strict=True)
+        ends = zip(members["member"], members["step"], strict=True)
         score = pd.Series([_lately(curves[name], end) for name, end in ends], members.index, float)
     else:
         ends = zip(members["member"], members["step"], strict=True)
@@ -125,9 +125,10 @@ def scored(
 
 def _lately(curve: pd.Series, end: float) -> float:
     """The median of the last evaluations. With no cool-down, one alone is too noisy for a drift."""
-    steps = curve.index[curve.index <= end]
-    values = curve[steps[steps >= _LATELY * steps.max()]].dropna()
-    return values.median() if len(values) else np.nan
+    values = curve.dropna()
+    if values.empty or np.isnan(curve.get(end, 0)):  # A member that ends in NaN measured nothing.
+        return np.nan
+    return values[values.index >= _LATELY * values.index.max()].median()
 
 
 def margins_of(tables: Tables, scores: Any, question: Question) -> np.ndarray:
